@@ -1,0 +1,134 @@
+"""What a conversation is made of, in a form that belongs to no provider."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Source = Literal["user", "system", "subagent-settled", "agent-message", "job-finished"]
+When = Literal["now", "step", "turn"]
+Outcome = Literal["ok", "error", "denied", "not_started", "interrupted", "detached", "unknown"]
+Reason = Literal["done", "stopped", "limit", "error"]
+Cut = Literal["steer", "stop", "error", "length"]
+
+
+class Image(Struct, frozen=True, gc=False):
+    media_type: str
+    data: str
+    """Base64."""
+
+
+class Message(Struct, frozen=True, kw_only=True, gc=False):
+    """Something sent to the agent. It waits in the inbox until it is delivered or withdrawn."""
+
+    id: str
+    text: str
+    source: Source = "user"
+    when: When = "now"
+    state: Literal["pending", "delivered", "withdrawn"] = "pending"
+    parked: bool = False
+    quiet: bool = False
+    """It goes with the next request, but never causes one."""
+    images: tuple[Image, ...] = ()
+
+    @property
+    def is_notice(self) -> bool:
+        """Whether a job or another agent sent it, rather than the user or the host program."""
+        return self.source not in ("user", "system")
+
+
+class Usage(Struct, frozen=True, kw_only=True, gc=False):
+    input_tokens: int = 0
+    """The whole prompt, cached or not."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+    """In US dollars, or None where no price is known."""
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            cost=self.cost if other.cost is None else (self.cost or 0) + other.cost,
+        )
+
+
+# In each part, `data` is whatever its wire must send back with it: a signature, an item id, encrypted reasoning.
+
+
+class Text(Struct, frozen=True, tag="text", gc=False):
+    text: str
+    data: dict[str, Any] | None = None
+
+
+class Thinking(Struct, frozen=True, tag="thinking", gc=False):
+    text: str
+    data: dict[str, Any] | None = None
+
+
+class Call(Struct, frozen=True, tag="call", gc=False):
+    id: str
+    name: str
+    arguments: str
+    """Always a JSON object, as the model wrote it, so that any wire accepts it back."""
+    data: dict[str, Any] | None = None
+    malformed: str | None = None
+    """What the model wrote, if that was not a JSON object. `arguments` is then `{}`."""
+
+
+Part = Text | Thinking | Call
+
+
+class Result(Struct, frozen=True, gc=False):
+    call_id: str
+    outcome: Outcome
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+class Prompt(Struct, frozen=True, tag="prompt", gc=False):
+    """A user-role entry of the history: a delivered message, or a note from the runtime."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+class Step(Struct, frozen=True, tag="step", gc=False):
+    """A reply and one result for each of its calls, in call order. Keeping them together keeps every history valid."""
+
+    parts: tuple[Part, ...]
+    results: tuple[Result, ...] = ()
+    model: str = ""
+    """The name of the model that wrote it. No other model can use its parts' `data`."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return calls_in(self.parts)
+
+
+Entry = Prompt | Step
+
+
+class TurnResult(Struct, frozen=True, kw_only=True):
+    reason: Reason = "done"
+    text: str = ""
+    """The text of the turn's last reply."""
+    detail: str = ""
+    """Which limit was reached, or what failed and what to do about it."""
+    usage: Usage = Usage()
+
+
+def calls_in(parts: tuple[Part, ...]) -> list[Call]:
+    return [part for part in parts if isinstance(part, Call)]
+
+
+def text_in(parts: tuple[Part, ...]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))

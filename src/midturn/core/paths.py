@@ -1,0 +1,29 @@
+"""Where midturn keeps things: all under `MIDTURN_HOME` if it is set, else in the platform's folders."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def config_folder() -> Path:
+    return _home() or _platform("user_config_path")
+
+
+def data_folder() -> Path:
+    return _home() or _platform("user_data_path")
+
+
+def cache_folder() -> Path:
+    return home / "cache" if (home := _home()) else _platform("user_cache_path")
+
+
+def _home() -> Path | None:
+    home = os.environ.get("MIDTURN_HOME")
+    return Path(home).expanduser().absolute() if home else None
+
+
+def _platform(kind: str) -> Path:
+    import platformdirs
+
+    return Path(getattr(platformdirs, kind)("midturn"))
