@@ -28,7 +28,8 @@ async def in_thread_to_the_end(function: Callable[P, T], /, *args: P.args, **kwa
     """Run `function` on a thread and, once it has begun, wait for it even when cancelled."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope(shield=True):
-        return await _start(lambda: function(*args, **kwargs))
+        value = await _start(lambda: function(*args, **kwargs))
+    return value
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,0 +1,80 @@
+"""The way in for programs that embed midturn."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
+from midturn.core.errors import SetupError
+from midturn.core.lifecycle import open_session
+from midturn.core.model import Model
+from midturn.core.session import Session
+from midturn.core.setup import Attachment, Hooks, Limits, Setup, Steering
+from midturn.core.store import FileStore, Store
+from midturn.core.tool import FunctionTool, Tool
+
+
+class Agent:
+    """A model and its tools, from which sessions are opened. It has only the tools given, and reads no config file.
+
+    `model` is a `Model`, or `PROVIDER:NAME`, or None for the one that the environment names. The default `store`
+    is the one that the `midturn` program uses, and a session in a `FileStore` can be reached by `midturn send`.
+    With `checkpoints`, undo puts back the files in `folder` as well as the conversation.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        system: str | None = None,
+        hooks: Hooks | Iterable[Hooks] = (),
+        limits: Limits | None = None,
+        steering: Steering | None = None,
+        effort: str | None = None,
+        store: Store | None = None,
+        folder: str | os.PathLike[str] = ".",
+        checkpoints: bool = False,
+    ) -> None:
+        given = [tool if isinstance(tool, Tool) else FunctionTool(tool) for tool in tools]
+        names = [tool.name for tool in given]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise SetupError(f"Two tools are named {twice.pop()!r}. Give one another name with @tool(name=...).")
+        store = store or FileStore()
+        self._checkpoints = checkpoints
+        self._setup = Setup(
+            model=model if isinstance(model, Model) else _find_model(model),
+            find_model=_find_model,
+            system=_no_prompt if system is None else system,
+            effort=effort,
+            tools=given,
+            hooks=[hooks] if isinstance(hooks, Hooks) else list(hooks),
+            limits=limits or Limits(),
+            steering=steering or Steering(),
+            store=store,
+            folder=Path(folder).resolve(),
+            transports=transports_for(store),
+        )
+
+    def session(self, id: str | None = None) -> AbstractAsyncContextManager[Session]:
+        """Start a session, or reopen that one, for the length of an `async with`."""
+        return open_session(self._setup, id)
+
+
+def transports_for(store: Store) -> list[Attachment]:
+    return []
+
+
+async def _no_prompt() -> str:
+    return ""
+
+
+def _find_model(spec: str | None) -> Model:
+    from midturn import models
+
+    if model := models.from_environment() if spec is None else models.resolve(spec):
+        return model
+    raise SetupError(models.missing_model_advice(os.environ))

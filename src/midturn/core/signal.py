@@ -1,0 +1,39 @@
+"""Waiting for a condition without polling."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+
+
+class Signal:
+    """Fired whenever something changes. Waiters look again for themselves, so no change can be missed or misread."""
+
+    def __init__(self) -> None:
+        self._waiters: set[asyncio.Future[None]] = set()
+
+    def fire(self) -> None:
+        for waiter in self._waiters:
+            _wake(waiter)
+
+    async def wait(self, seconds: float | None = None) -> None:
+        """Until the next change, or for `seconds` at most."""
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        timer = None if seconds is None else loop.call_later(seconds, _wake, waiter)
+        self._waiters.add(waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.discard(waiter)
+            if timer:
+                timer.cancel()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self.wait()
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

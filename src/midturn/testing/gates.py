@@ -1,0 +1,48 @@
+"""Holding work at an exact point, so that no test needs to sleep."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import TypeVar
+
+from midturn.core.events import Event
+
+E = TypeVar("E", bound=Event)
+
+PATIENCE_SECONDS = 10.0
+"""How long a test waits for something that should be immediate, before it fails rather than hangs."""
+
+
+class Gate:
+    """Put one in a scripted reply, or `await gate.hold()` in a tool or hook."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        """Whether work was cancelled while it was held here."""
+        self._reached = asyncio.Event()
+        self._open = asyncio.Event()
+
+    async def hold(self) -> None:
+        self._reached.set()
+        try:
+            await self._open.wait()
+        except asyncio.CancelledError:
+            self.cancelled = True
+            raise
+
+    async def reached(self) -> None:
+        """Wait until something is held here."""
+        await asyncio.wait_for(self._reached.wait(), PATIENCE_SECONDS)
+
+    def open(self) -> None:
+        self._open.set()
+
+
+async def next_event(events: AsyncIterator[Event], kind: type[E], where: Callable[[E], object] = bool) -> E:
+    """Read on to the next event of that kind for which `where` holds."""
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        async for event in events:
+            if isinstance(event, kind) and where(event):
+                return event
+    raise AssertionError(f"The session closed before any {kind.__name__} event.")
