@@ -1,0 +1,3 @@
+from midturn.cli import main
+
+main()

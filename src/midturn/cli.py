@@ -1,0 +1,141 @@
+"""The command line: parse the arguments, then import only the subcommand that they name."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from midturn.core.errors import Conflict, Invalid, MidturnError, NotFound, SetupError
+
+# name: (module in midturn.subcommands, help)
+SUBCOMMANDS = {
+    "send": ("reach", "send a message to a live session"),
+    "stop": ("reach", "stop a live session's turn"),
+    "ask": ("reach", "ask a live session a side question"),
+    "pause": ("reach", "hold a live session after its running step"),
+    "resume": ("reach", "let a live session go on"),
+    "watch": ("reach", "follow a live session"),
+    "sessions": ("sessions", "list this folder's sessions"),
+    "serve": ("serve", "serve the web page and the HTTP API"),
+    "acp": ("acp", "serve an editor over the Agent Client Protocol"),
+    "demo": ("demo", "take a two-minute tour; needs no key"),
+    "doctor": ("doctor", "check the configuration and make one small request"),
+    "trust": ("trust", "let this folder's config files take full effect"),
+    "completion": ("completion", "print a shell completion script"),
+}
+
+
+def main() -> NoReturn:
+    from midturn.surfaces.text import plain
+
+    try:
+        args = parse(sys.argv[1:])
+        status = importlib.import_module(f"midturn.subcommands.{args.module}").main(args)
+        sys.stdout.flush()
+    except MidturnError as error:
+        print(f"midturn: {plain(str(error))}", file=sys.stderr)
+        status = 2 if isinstance(error, SetupError | Invalid | NotFound | Conflict) else 1
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os._exit(141)  # a normal exit would try to flush again, and complain
+    if process := sys.modules.get("midturn.surfaces.process"):
+        process.leave(status)
+    sys.exit(status)
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    if argv and argv[0] in SUBCOMMANDS:
+        return subcommand_parser(argv[0]).parse_args(argv[1:])
+    parser = main_parser()
+    args = parser.parse_intermixed_args(argv)
+    args.task = " ".join(args.task) or None
+    if args.print and args.task is None:
+        parser.error('-p needs a task, as in: midturn -p "fix the failing test"')
+    args.module = "headless" if args.print or args.json or not (os.isatty(0) and os.isatty(1)) else "interactive"
+    return args
+
+
+def main_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<12}{about}" for name, (_, about) in SUBCOMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="midturn",
+        usage="midturn [options] [TASK]\n       midturn COMMAND [options]",
+        description="A coding agent that you can stop, steer and question in the middle of a turn.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("task", nargs="*", metavar="TASK", help="the first message")
+    parser.add_argument("-p", "--print", action="store_true", help="do TASK, print the answer and exit")
+    parser.add_argument(
+        "-c", "--continue", dest="resume", nargs="?", const="", metavar="ID", help="continue the latest session, or ID"
+    )
+    parser.add_argument("--json", action="store_true", help="print events as JSON; without -p, read commands too")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    _add_agent_options(parser)
+    return parser
+
+
+def subcommand_parser(name: str) -> argparse.ArgumentParser:
+    module, about = SUBCOMMANDS[name]
+    parser = argparse.ArgumentParser(prog=f"midturn {name}", description=about, allow_abbrev=False)
+    parser.set_defaults(command=name, module=module)
+    if module == "reach":
+        parser.add_argument("--session", metavar="ID", help="default: the only live one in this folder")
+    if module in ("reach", "sessions"):
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    if name in ("send", "ask"):
+        parser.add_argument("text", nargs="+", metavar="TEXT")
+    if name in ("serve", "acp", "doctor"):
+        _add_agent_options(parser)
+    match name:
+        case "send":
+            parser.add_argument("--when", choices=["now", "step", "turn"], default="now", help="default: now")
+            parser.add_argument("--id", help="your own id for the message, which makes sending it again harmless")
+        case "stop":
+            parser.add_argument("--all", action="store_true", help="end background commands too")
+        case "sessions":
+            parser.add_argument("--all", action="store_true", help="of every folder, with subagents")
+        case "serve":
+            parser.add_argument("--port", type=int, default=7411, help="default: %(default)s; 0 picks a free one")
+            parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+        case "completion":
+            parser.add_argument("shell", choices=["bash", "zsh", "fish"])
+    return parser
+
+
+def _add_agent_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", metavar="PROVIDER:NAME", help="such as anthropic:NAME, openai:NAME or ollama:NAME")
+    add("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
+    add("-y", "--yes", action="store_true", help="approve every call that no deny rule forbids")
+    add("--plan", action="store_true", help="start in read-only plan mode")
+    add("--tools", metavar="A,B", help="offer only these tools")
+    add("--system-prompt", metavar="TEXT", help="replace the system prompt")
+    add("--max-steps", type=_positive(int), metavar="N", help="requests in a turn (default: 200)")
+    add("--max-time", type=_positive(float), metavar="SECONDS", help="the length of a turn")
+    add("--max-tokens", type=_positive(int), metavar="N", help="tokens in a turn")
+    add("--max-cost", type=_positive(float), metavar="DOLLARS", help="the cost of a turn")
+    add("--steer-after", type=_positive(float), metavar="SECONDS", help="when to ask the model to wrap up")
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"{text} is not a number above zero")
+        return value
+
+    return number
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"midturn {version('midturn')}")
+        parser.exit()

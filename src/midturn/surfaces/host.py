@@ -1,0 +1,24 @@
+"""What a surface is given: a way to open sessions of the coding agent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Protocol
+
+from midturn.core.session import Session
+from midturn.core.store import FileStore
+from midturn.tools.mcp_config import McpServer
+from midturn.workspace.settings import Settings
+
+
+class Host(Protocol):
+    folder: Path
+    store: FileStore
+    settings: Settings
+
+    def open(
+        self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        """Start a session in `folder` or the host's own, or reopen one in the folder where it began."""

@@ -1,0 +1,57 @@
+"""Running a surface as the whole process: its event loop, its signals, and an exit that nothing can hold up."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run(main: Coroutine[Any, Any, int]) -> int:
+    """Like `asyncio.run`, which would wait for ever for work that a session has abandoned."""
+    logging.getLogger("midturn").setLevel(logging.ERROR)  # warnings reach the user as events
+    gc.freeze()  # what is imported by now stays, so no collection need look at it again
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        return loop.run_until_complete(main)
+    finally:
+        _leftovers.extend(asyncio.all_tasks(loop))
+
+
+_leftovers: list[asyncio.Task[Any]] = []
+
+
+def leave(status: int) -> None:
+    """Exit now if a normal exit might not: it joins threads and closes coroutines, abandoned ones too."""
+    if _leftovers or any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+        atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError):
+                stream.flush()
+        os._exit(status)
+
+
+@contextlib.contextmanager
+def on_signals(handle: Callable[[signal.Signals], object]) -> Iterator[None]:
+    """Call `handle` on the event loop for SIGINT, SIGTERM and SIGHUP. A SIGHUP that `nohup` has muted stays so."""
+    loop = asyncio.get_running_loop()
+    muted = signal.SIGHUP if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else None
+    numbers = [number for number in ENDING_SIGNALS if number is not muted]
+    for number in numbers:
+        loop.add_signal_handler(number, handle, number)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)
