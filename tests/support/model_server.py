@@ -50,7 +50,10 @@ import threading
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
+from midturn.models import Price, Provider, resolve
+from midturn.models.catalog import cache_file
 from support.history_rules import problems_in, without_cache_markers
 from support.replies import (
     PATIENCE,
@@ -218,6 +221,9 @@ class ModelServer:
             env = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": self.base_url(), "MODEL": MODEL}
         if home is not None:
             env["MIDTURN_HOME"] = str(home)
+            cached = cache_file(Path(home, "cache"), "127.0.0.1", MODEL)
+            cached.parent.mkdir(parents=True, exist_ok=True)
+            cached.write_text("{}")
         return env
 
     def args(self, wire="chat"):
@@ -225,8 +231,6 @@ class ModelServer:
 
     def model(self, wire="chat", name=MODEL, **settings):
         """A model for this process, at $1 a million tokens in and $2 out. `settings` are fields of `Provider`."""
-        from midturn.models import Price, Provider, resolve
-
         known = {"api_key": KEY, "context_window": 200_000, "price": Price(input=1, output=2)}
         if self.dialect:
             known["dialect"] = self.dialect

@@ -1,1 +1,16 @@
-"""The model services."""
+"""Model services: choosing one, and speaking its wire. Importing this loads no HTTP library."""
+
+from midturn.models.choice import from_environment, key_variables, known_keys, missing_model_advice, resolve
+from midturn.models.providers import DEFAULT_MODELS, PRESETS, Price, Provider
+
+__all__ = [
+    "DEFAULT_MODELS",
+    "PRESETS",
+    "Price",
+    "Provider",
+    "from_environment",
+    "key_variables",
+    "known_keys",
+    "missing_model_advice",
+    "resolve",
+]

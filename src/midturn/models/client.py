@@ -1,0 +1,220 @@
+"""HTTP to one server. Importing this takes a tenth of a second, so it is done on a thread."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import ssl
+import urllib.request
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Callable
+from itertools import accumulate
+from typing import Any
+
+import anyio
+import httpx2
+import msgspec
+
+from midturn.core.errors import ModelError
+from midturn.models import failures
+from midturn.models.history import Pace
+from midturn.models.providers import Endpoint
+from midturn.models.reader import Reader
+
+STALL_TIMEOUT = 300.0
+CONNECT_TIMEOUT = 15.0
+LINGER = 0.1
+"""Seconds to wait for a body to end after its final event. Only then can its connection be used again."""
+KEEP_ALIVE = 90.0
+LARGEST_EVENT = 64 << 20
+LARGEST_ERROR = 64 << 10
+LARGEST_LISTING = 16 << 20
+WRITE_SIZE = 256 << 10
+
+_LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
+
+
+class Client:
+    """A pool of connections. It is httpx's bare transport, which keeps no cookies and follows no redirect."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        """Blocks: it may read the system's certificates and proxy settings."""
+        for module in _LOADED_ON_FIRST_USE:
+            importlib.import_module(module)
+        try:
+            url = httpx2.URL(endpoint.base_url)
+            self._transport = httpx2.AsyncHTTPTransport(
+                # Plain HTTP never uses the context, so it is spared the loading of certificates.
+                verify=_tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                proxy=None if endpoint.is_local else _proxy_for(url),
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEP_ALIVE),
+            )
+        except (httpx2.InvalidURL, ValueError, ImportError, OSError) as error:
+            raise ModelError(
+                f"Cannot connect to {endpoint.address} ({failures.quote(endpoint, str(error))}). "
+                f"Check {endpoint.address_source}, HTTPS_PROXY and SSL_CERT_FILE."
+            ) from None
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    async def stream(
+        self,
+        endpoint: Endpoint,
+        url: str,
+        headers: dict[str, str],
+        body: list[bytes],
+        reader: Reader,
+        on_accepted: Callable[[], None],
+    ) -> None:
+        """Post `body` and feed the answer's events to `reader`, until it has a finish. Raises `ModelError`."""
+        stall = endpoint.settings.stall_timeout or STALL_TIMEOUT
+        try:
+            response = await self._post(url, headers, _Body(body), stall)
+            try:
+                if response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower():
+                    on_accepted()
+                    await _read_events(endpoint, response, reader)
+                else:
+                    text = (await _read_start(response, LARGEST_ERROR)).decode(errors="replace")
+                    raise failures.from_response(endpoint, response.status_code, response.headers, text)
+            finally:
+                await response.aclose()
+        except httpx2.RequestError as error:
+            if reader.finish is None:  # else the reply is whole, and only what trails it was lost
+                raise _explain(endpoint, error, stall) from None
+        if reader.finish is None:
+            raise ModelError(f"The reply from {endpoint.address} ended early. Try again.", "transient")
+
+    async def get_json(self, url: str, headers: dict[str, str]) -> Any:
+        """What is at `url`, or None if there is no JSON to be had."""
+        try:
+            response = await self._transport.handle_async_request(httpx2.Request("GET", url, headers=headers))
+            try:
+                body = await _read_start(response, LARGEST_LISTING)
+            finally:
+                await response.aclose()
+            return msgspec.json.decode(body) if response.is_success else None
+        except (httpx2.RequestError, msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+
+    async def _post(self, url: str, headers: dict[str, str], body: _Body, stall: float) -> httpx2.Response:
+        reused = True
+
+        async def trace(event: str, _: object) -> None:
+            nonlocal reused
+            reused = reused and not event.endswith("connect_tcp.started")
+
+        timeouts = httpx2.Timeout(stall, connect=min(stall, CONNECT_TIMEOUT)).as_dict()
+        request = httpx2.Request(
+            "POST",
+            url,
+            headers={**headers, "content-length": str(body.length)},
+            content=body,
+            extensions={"timeout": timeouts, "trace": trace},
+        )
+        try:
+            response = await self._transport.handle_async_request(request)
+        except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
+            if not reused:
+                raise
+            # A server may close an idle connection just as it is being used again. That is no failure of the service.
+            response = await self._transport.handle_async_request(request)
+        response.request = request
+        return response
+
+
+class _Body:
+    """A request's body, joined a little at a time: it can be tens of megabytes, and must not hold up a stop."""
+
+    def __init__(self, pieces: list[bytes]) -> None:
+        self._pieces = pieces
+        self._offsets = list(accumulate(map(len, pieces), initial=0))
+        self.length = self._offsets[-1]
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        start = 0
+        while start < len(self._pieces):
+            end = bisect_left(self._offsets, self._offsets[start] + WRITE_SIZE)
+            yield b"".join(self._pieces[start:end])
+            start = end
+
+
+async def _read_events(endpoint: Endpoint, response: httpx2.Response, reader: Reader) -> None:
+    failure: ModelError | None = None
+    pace = Pace()
+    with anyio.CancelScope() as lingering:
+        try:
+            async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
+                if event.data and not (reader.over or failure):
+                    failure = _feed(endpoint, reader, event)
+                    if reader.over or failure:
+                        lingering.deadline = anyio.current_time() + LINGER
+                if pace.is_due():
+                    await pace.yield_()
+        except httpx2.RequestError:
+            if failure is None:  # a service that reports an error often hangs up next, and its report says more
+                raise
+    if failure:
+        raise failure
+
+
+def _feed(endpoint: Endpoint, reader: Reader, event: httpx2.ServerSentEvent) -> ModelError | None:
+    try:
+        reader.feed(event.data)
+    except failures.Reported as reported:
+        return failures.from_stream(endpoint, reported.error)
+    except (msgspec.DecodeError, RecursionError) as error:
+        if event.event == "error":
+            return failures.from_stream(endpoint, event.data)
+        cause = failures.quote(endpoint, str(error))
+        return ModelError(f"The reply from {endpoint.address} is damaged ({cause}). Try again.", "transient")
+    return None
+
+
+async def _read_start(response: httpx2.Response, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
+def _explain(endpoint: Endpoint, error: httpx2.RequestError, stall: float) -> ModelError:
+    who, cause = endpoint.address, _root_cause(error)
+    detail = failures.quote(endpoint, str(cause)) or "no answer"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return ModelError(f"The certificate of {who} is not trusted ({detail}). Name its issuer in SSL_CERT_FILE.")
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        detail = "connection refused" if isinstance(cause, ConnectionRefusedError) else detail
+        detail = "no answer" if isinstance(error, httpx2.ConnectTimeout) else detail
+        advice = "Start the server" if endpoint.is_local else "Check the network"
+        return ModelError(
+            f"Cannot reach {who} ({detail}). {advice}, or correct {endpoint.address_source}.", "transient"
+        )
+    if isinstance(error, httpx2.TimeoutException):
+        advice = f"Try again, or raise stall_timeout under [providers.{endpoint.provider}] in the config."
+        return ModelError(f"{who} sent nothing for {stall:g} seconds. {advice}", "transient")
+    return ModelError(f"The connection to {who} broke ({detail}). Try again.", "transient")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while (
+        cause := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__ or error.__context__
+    ):
+        error = cause
+    return error
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def _proxy_for(url: httpx2.URL) -> str | None:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

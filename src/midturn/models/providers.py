@@ -1,0 +1,154 @@
+"""What the config can say about a model service, and what midturn already knows of the common ones."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from midturn.core.messages import Usage
+
+Wire = Literal["chat", "messages", "responses"]
+Dialect = Literal["openai", "deepseek", "gemini", "openrouter", "ollama", "llamacpp"]
+Dollars = Annotated[float, Meta(ge=0)]
+Tokens = Annotated[int, Meta(gt=0)]
+
+
+class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. Cached tokens cost the same as other input unless they are priced."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    def of(self, usage: Usage) -> float:
+        fresh = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
+        return (
+            fresh * self.input
+            + usage.output_tokens * self.output
+            + usage.cache_read_tokens * (self.input if self.cache_read is None else self.cache_read)
+            + usage.cache_write_tokens * (self.input if self.cache_write is None else self.cache_write)
+        ) / 1e6
+
+
+class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A `[providers.NAME]` table. What it leaves out comes from the preset of that name, if there is one."""
+
+    wire: Wire | None = None
+    base_url: str | None = None
+    base_url_env: str | None = None
+    api_key: str | None = None
+    api_key_env: str | None = None
+    dialect: Dialect | None = None
+    """Whose departures from the wire to follow. The well-known hosts need not say."""
+    context_window: Tokens | None = None
+    max_output_tokens: Tokens | None = None
+    stall_timeout: Annotated[float, Meta(gt=0)] | None = None
+    """Seconds of silence after which a request has failed."""
+    price: Price | None = None
+    images: bool | None = None
+    """If false, the model is told that there was an image instead of being sent it."""
+    headers: dict[str, str] | None = None
+    extra_body: dict[str, Any] | None = None
+    """Fields to add to every request, or to replace in it."""
+
+    @property
+    def secrets(self) -> set[str]:
+        """The key, and the headers that look as if they carry one."""
+        headers = (self.headers or {}).items()
+        values = [value for name, value in headers if re.search("auth|key|token|secret", name, re.IGNORECASE)]
+        return {secret for value in [self.api_key or "", *values] for secret in value.split()[-1:]}
+
+
+PRESETS: dict[str, Provider] = {
+    "openai": Provider(
+        wire="responses",
+        base_url="https://api.openai.com/v1",
+        base_url_env="OPENAI_BASE_URL",
+        api_key_env="OPENAI_API_KEY",
+    ),
+    "anthropic": Provider(
+        wire="messages",
+        base_url="https://api.anthropic.com",
+        base_url_env="ANTHROPIC_BASE_URL",
+        api_key_env="ANTHROPIC_API_KEY",
+    ),
+    "deepseek": Provider(
+        wire="chat",
+        base_url="https://api.deepseek.com",
+        api_key_env="DEEPSEEK_API_KEY",
+        dialect="deepseek",
+        images=False,
+    ),
+    "openrouter": Provider(
+        wire="chat", base_url="https://openrouter.ai/api/v1", api_key_env="OPENROUTER_API_KEY", dialect="openrouter"
+    ),
+    "gemini": Provider(
+        wire="chat",
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        api_key_env="GEMINI_API_KEY",
+        dialect="gemini",
+    ),
+    "ollama": Provider(wire="chat", base_url="http://127.0.0.1:11434/v1", dialect="ollama"),
+    "llamacpp": Provider(wire="chat", base_url="http://127.0.0.1:8080/v1", dialect="llamacpp"),
+}
+
+DEFAULT_MODELS: dict[str, str] = {
+    "openai": "gpt-6.2-sol",
+    "anthropic": "claude-sonnet-5-5",
+    "deepseek": "deepseek-v4-flash",
+    "openrouter": "anthropic/claude-sonnet-5.5",
+    "gemini": "gemini-3.8-flash",
+    "ollama": "qwen3-coder",
+    "llamacpp": "default",  # it serves the model that it was started with, whatever the name
+}
+
+DIALECTS_BY_HOST: dict[str, Dialect] = {
+    "api.openai.com": "openai",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+    "generativelanguage.googleapis.com": "gemini",
+}
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    """One model at one address, with the preset, the config and the environment already weighed."""
+
+    provider: str
+    model: str
+    base_url: str
+    settings: Provider
+    """Its `api_key` is the key to send, wherever that was found."""
+    key_source: str
+    """Where the user sets the key, in words for an error message."""
+    address_source: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).hostname or ""
+
+    @property
+    def address(self) -> str:
+        """For showing: without the query, which may hold a secret."""
+        return self.base_url.partition("?")[0]
+
+    @property
+    def is_local(self) -> bool:
+        return bool(re.fullmatch(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1", self.host))
+
+    @property
+    def dialect(self) -> Dialect | None:
+        return self.settings.dialect or DIALECTS_BY_HOST.get(self.host)
+
+    def url(self, path: str, *, from_root: bool = False) -> str:
+        """The address of `path`. With `from_root`, it goes beside `/v1` rather than under it."""
+        base, mark, query = self.base_url.partition("?")
+        base = base.rstrip("/")
+        return f"{base.removesuffix('/v1') if from_root else base}{path}{mark}{query}"

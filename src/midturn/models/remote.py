@@ -1,0 +1,191 @@
+"""A model behind HTTP: all that does not depend on which wire it speaks."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from abc import abstractmethod
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import anyio
+import msgspec
+from msgspec.structs import replace
+
+from midturn.core.messages import Entry, Usage
+from midturn.core.model import Draft, Finish, Model, Request
+from midturn.models import catalog, listing
+from midturn.models.history import EncodedHistory, Json, Standing, cache_points, without_images
+from midturn.models.providers import Endpoint
+from midturn.models.reader import Reader
+from midturn.models.sharing import Errand, SharedClient
+
+PRICE_PATIENCE = 1.5
+"""A finished reply waits for its price only until the look-up is this many seconds old."""
+
+
+@dataclass
+class _Use:
+    """What a model holds on one event loop, from the first `acquire` to the last `release`."""
+
+    client: SharedClient
+    holders: int = 0
+    began: float = field(default_factory=time.monotonic)
+    histories: OrderedDict[str, EncodedHistory] = field(default_factory=OrderedDict)
+    looked_up: asyncio.Event = field(default_factory=asyncio.Event)
+    lookup: Errand[None] | None = None
+    listing: Errand[None] | None = None
+
+
+class RemoteModel(Model):
+    """A wire says how to spell a request and how to read a reply."""
+
+    history_field: ClassVar[str] = "messages"
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name = endpoint.name
+        self.context_window = endpoint.settings.context_window
+        self.endpoint = endpoint
+        self._facts: catalog.Facts | None = None
+        self._listed_window: int | None = None
+        self._uses: dict[asyncio.AbstractEventLoop, _Use] = {}
+        own_headers = {name.lower(): value for name, value in (endpoint.settings.headers or {}).items()}
+        self._headers = {"content-type": "application/json", "user-agent": "midturn", **self.headers(), **own_headers}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} at {self.endpoint.address}>"
+
+    @abstractmethod
+    def url(self) -> str:
+        """Where requests go."""
+
+    def headers(self) -> dict[str, str]:
+        key = self.endpoint.settings.api_key
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def fields(self, request: Request) -> Json:
+        """The body. Under `history_field` it may hold messages that go before the history."""
+
+    @abstractmethod
+    def spell(self, entry: Entry, standing: Standing) -> list[Json]:
+        """An entry as messages. It depends on nothing else, so each request extends the one before."""
+
+    @property
+    def marks_cache(self) -> bool:
+        """Whether the service caches a prompt only up to where it is marked."""
+        return False
+
+    @abstractmethod
+    def reader(self, draft: Draft) -> Reader:
+        """A reader for one reply."""
+
+    def acquire(self) -> None:
+        loop = asyncio.get_running_loop()
+        if loop not in self._uses:
+            use = self._uses[loop] = _Use(SharedClient.acquire(self.endpoint))
+            if self._needs_catalog():
+                use.lookup = Errand(lambda: self._look_up(use))
+        self._uses[loop].holders += 1
+
+    async def release(self) -> None:
+        loop = asyncio.get_running_loop()
+        use = self._uses[loop]
+        use.holders -= 1
+        if use.holders:
+            return
+        del self._uses[loop]
+        with anyio.CancelScope(shield=True):
+            for errand in filter(None, (use.lookup, use.listing)):
+                await errand.end()
+            await use.client.release()
+
+    async def stream(self, request: Request, draft: Draft) -> Finish:
+        self.acquire()
+        try:
+            return await self._attempt(self._uses[asyncio.get_running_loop()], request, draft)
+        finally:
+            draft.usage = self._priced(draft.usage)
+            await self.release()
+
+    async def _attempt(self, use: _Use, request: Request, draft: Draft) -> Finish:
+        body = await self._body(use, request)
+        client = await use.client.get()
+        reader = self.reader(draft)
+        try:
+            await client.stream(self.endpoint, self.url(), self._headers, body, reader, lambda: self._ask_server(use))
+        finally:
+            finish = reader.close(at_limit=self._is_at_limit(draft.usage))
+        if use.lookup and not use.looked_up.is_set() and self.endpoint.settings.price is None:
+            with anyio.move_on_after(use.began + PRICE_PATIENCE - time.monotonic()):
+                await use.looked_up.wait()
+        assert finish is not None
+        return finish
+
+    async def _body(self, use: _Use, request: Request) -> list[bytes]:
+        history = use.histories.pop(request.session_id, None) or EncodedHistory(self.name, self._spell)
+        use.histories[request.session_id] = history
+        while len(use.histories) > use.holders:  # so the oldest is probably that of a session that has closed
+            use.histories.popitem(last=False)
+        marked = cache_points(request) if self.marks_cache else ()
+        pieces = await history.encode(request, dict.fromkeys(marked, self._spell_marked))
+
+        fields = {"model": self.endpoint.model, "stream": True, **self.fields(request)}
+        opening = b"".join(msgspec.json.encode(message) + b"," for message in fields.pop(self.history_field, ()))
+        fields |= self.endpoint.settings.extra_body or {}
+        pieces.insert(0, b'%b,"%b":[%b' % (msgspec.json.encode(fields)[:-1], self.history_field.encode(), opening))
+        while not pieces[-1]:
+            pieces.pop()
+        pieces[-1] = pieces[-1].removesuffix(b",") + b"]}"
+        return pieces
+
+    def _spell(self, entry: Entry, standing: Standing) -> list[Json]:
+        return self.spell(without_images(entry) if self.endpoint.settings.images is False else entry, standing)
+
+    def _spell_marked(self, entry: Entry, standing: Standing) -> list[Json]:
+        messages = self._spell(entry, standing)
+        if messages and isinstance(blocks := messages[-1]["content"], list):
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+        return messages
+
+    def _is_at_limit(self, usage: Usage) -> bool:
+        # Only the server's own window counts: one from the config may be less than the true one.
+        return usage.output_tokens == self.endpoint.settings.max_output_tokens or usage.tokens == self._listed_window
+
+    def _priced(self, usage: Usage) -> Usage:
+        price = self.endpoint.settings.price
+        if price is None and usage.cost is None and self._facts:
+            price = self._facts.price(usage, time.gmtime().tm_hour)
+        return replace(usage, cost=price.of(usage)) if price and usage.tokens else usage
+
+    def _needs_catalog(self) -> bool:
+        settings = self.endpoint.settings
+        # A model that runs on the user's own server has neither the price nor the window of its hosted namesake.
+        self_hosted = self.endpoint.dialect in ("ollama", "llamacpp")
+        return self._facts is None and not self_hosted and not (settings.price and settings.context_window)
+
+    async def _look_up(self, use: _Use) -> None:
+        try:
+            async for facts in catalog.look_up(self.endpoint):
+                self._facts = facts
+                self._weigh_windows()
+                use.looked_up.set()
+        finally:
+            use.looked_up.set()
+
+    def _ask_server(self, use: _Use) -> None:
+        """Only once a request has been accepted: Ollama does not know a model's window until it has loaded it."""
+        if use.listing is None and not (self.endpoint.settings.context_window or self._listed_window):
+            use.listing = Errand(lambda: self._list(use))
+
+    async def _list(self, use: _Use) -> None:
+        if use.lookup and not self.endpoint.is_local:
+            await use.looked_up.wait()
+        if self.endpoint.is_local or self.context_window is None:
+            self._listed_window = await listing.context_window(self.endpoint, self._headers)
+            self._weigh_windows()
+
+    def _weigh_windows(self) -> None:
+        catalogued = self._facts.context_window if self._facts else None
+        self.context_window = self.endpoint.settings.context_window or self._listed_window or catalogued
