@@ -1,0 +1,190 @@
+"""Connections, and what a model holds between `acquire` and `release`."""
+
+import asyncio
+import subprocess
+import sys
+
+import anyio
+import psutil
+import pytest
+
+from midturn.core.errors import ModelError
+from midturn.core.messages import Call, Prompt, Result, Step, text_in
+from midturn.core.model import Draft
+from midturn.models import Price, Provider, resolve
+from support.model_requests import DONE, ask, held, request
+from support.model_server import Drop, Endless, Finish, Gate, HttpError, ModelServer, Raw, Reply
+from support.wire_writers import sse
+
+
+def sockets_to(server):
+    port = int(server.url.rpartition(":")[2])
+    return [each for each in psutil.Process().net_connections() if each.raddr and each.raddr.port == port]
+
+
+async def test_models_share_one_connection_until_the_last_release(wire):
+    """O1: no socket and no task is left."""
+    tasks = asyncio.all_tasks()
+    with ModelServer(["one", HttpError(500)]) as server:
+        async with held(server.model(wire)) as first:
+            async with held(server.model(wire, "other")) as second:
+                await ask(first)
+                with pytest.raises(ModelError):
+                    await ask(second)
+            await ask(first)
+        assert [sent.connection for sent in server.requests] == [1, 1, 1]
+        assert (sockets_to(server), asyncio.all_tasks()) == ([], tasks)
+
+
+async def test_a_kept_connection_that_is_found_dead_is_replaced_once():
+    with ModelServer(["one", Drop(), "two", Drop(), Drop()]) as server:
+        async with held(server.model()) as model:
+            await ask(model)
+            assert text_in((await ask(model))[1].parts()) == "two"
+            with pytest.raises(ModelError, match="broke"):
+                await ask(model)
+    assert [sent.connection for sent in server.requests] == [1, 1, 2, 2, 3]
+    assert server.requests[1].raw == server.requests[2].raw
+
+
+async def test_a_body_that_never_ends_does_not_hold_a_finished_reply(wire):
+    with ModelServer([Reply("Hi.", Finish(), Gate())]) as server:
+        async with held(server.model(wire)) as model:
+            assert (await ask(model))[0] == "done"
+            await server.requests[0].hung_up
+
+
+async def test_keep_alive_comments_count_as_life():
+    with ModelServer([Endless(Raw(b": keep-alive\n\n"), every=0.005)]) as server, anyio.move_on_after(1) as waiting:
+        await ask(server.model(stall_timeout=0.5))
+    assert waiting.cancelled_caught
+
+
+async def test_a_flood_of_events_can_be_cancelled_in_the_middle_of_one_read():
+    """S1: the rest of the program gets its turn, however much has been buffered."""
+    draft = Draft(lambda *_: asyncio.get_running_loop().call_soon(scope.cancel))
+    flood = sse({"choices": [{"delta": {"content": "x"}}]}) * 100_000
+    with ModelServer([Raw(flood + DONE)]) as server:
+        async with held(server.model()) as model:
+            with anyio.CancelScope() as scope:
+                await model.stream(request(), draft)
+            assert sockets_to(server) == []
+    assert 0 < len(draft.so_far("text")) < 1200  # one read holds more than that
+
+
+async def test_a_plain_asyncio_cancel_also_hangs_up(wire):
+    gate = Gate()
+    with ModelServer([Reply("Half", gate)]) as server:
+        task = asyncio.create_task(ask(server.model(wire)))
+        await gate.reached
+        task.cancel()
+        await server.requests[0].hung_up
+        await asyncio.wait([task])
+    assert task.cancelled()
+
+
+async def test_two_hundred_streams_run_at_once():
+    gate, replies = Gate(), []
+
+    async def one(number):
+        _, draft = await ask(model, [Prompt(str(number))], session_id=str(number))
+        replies.append(text_in(draft.parts()) == str(number))
+
+    with ModelServer(lambda sent: Reply(gate, sent.last_user_text)) as server:
+        async with held(server.model()) as model, anyio.create_task_group() as group:
+            for number in range(200):
+                group.start_soon(one, number)
+            await server.request(200)
+            gate.open()
+    assert replies == [True] * 200
+
+
+async def test_large_requests_and_events_arrive_whole():
+    text = "long é " * 400_000
+    with ModelServer([text]) as server:
+        _, draft = await ask(server.model("responses"), [Prompt(text), Prompt("end")])
+    assert text_in(draft.parts()) == text
+    assert server.requests[0].texts("user") == [text, "end"]
+
+
+def test_a_model_serves_one_event_loop_after_another():
+    async def session(model):
+        async with held(model):
+            return (await ask(model))[0]
+
+    with ModelServer() as server:
+        model = server.model()
+        assert [asyncio.run(session(model)) for _ in range(2)] == ["done", "done"]
+
+
+async def test_a_proxy_is_used_except_for_this_machine(monkeypatch):
+    with ModelServer() as proxy, ModelServer() as local:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        provider = Provider(base_url="http://models.invalid/v1", context_window=9, price=Price(input=0, output=0))
+        await ask(resolve("far:m", {"far": provider}, {}))
+        await ask(local.model())
+    assert [sent.path for sent in proxy.requests] == ["http://models.invalid/v1/chat/completions"]
+
+
+def test_choosing_a_model_loads_no_heavy_library():
+    code = """
+import sys, midturn.models
+for name in ("openai:m", "anthropic:m", "ollama:m"):
+    midturn.models.resolve(name, environ={"OPENAI_API_KEY": "made-up", "ANTHROPIC_API_KEY": "made-up"})
+print({"httpx2", "genai_prices", "openai", "anthropic"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def long_history(steps):
+    return [
+        Prompt("hello"),
+        *(Step((Call(f"c{n}", "bash", "{}"),), (Result(f"c{n}", "ok", "ran"),)) for n in range(steps)),
+    ]
+
+
+def count_spelling(model):
+    spelt, spell = [], model.spell
+    model.spell = lambda entry, standing: spelt.append(entry) or spell(entry, standing)
+    return spelt
+
+
+async def test_a_long_history_is_encoded_once(wire):
+    history = long_history(3000)
+    with ModelServer() as server:
+        async with held(server.model(wire)) as model:
+            spelt = count_spelling(model)
+            await ask(model, history)
+            spelt.clear()
+            await ask(model, [*history, Prompt("why?")], purpose="question", shared=len(history))
+            await ask(model, [*history, Prompt("a steer")])
+            assert len(spelt) <= 6  # the new entries, and those that carry a cache marker
+            await ask(model, [*history[:1500], Prompt("changed"), *history[1501:]])
+        await ask(server.model(wire), [*history[:1500], Prompt("changed"), *history[1501:]])
+    assert server.requests[3].raw == server.requests[4].raw
+
+
+async def test_encoding_can_be_cancelled_and_goes_on_from_where_it_was():
+    """S1: and a run of steers cannot keep a long history from being sent."""
+    history = long_history(20_000)
+    with ModelServer(strict=False) as server:
+        async with held(server.model()) as model:
+            spelt = count_spelling(model)
+            with anyio.CancelScope() as scope:
+                asyncio.get_running_loop().call_soon(scope.cancel)
+                await ask(model, history)
+            assert 0 < len(spelt) < len(history)
+            await ask(model, history)
+    assert len(spelt) == len(history)
+    assert len(server.requests) == 1
+
+
+async def test_no_more_histories_are_kept_than_there_are_sessions():
+    with ModelServer() as server:
+        async with held(server.model()) as model:
+            spelt = count_spelling(model)
+            for session in ("one", "two", "three", "one"):
+                await ask(model, session_id=session)
+        await ask(model, session_id="one")
+    assert len(spelt) == 5
