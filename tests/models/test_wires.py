@@ -127,7 +127,7 @@ async def test_a_call_cut_by_the_token_limit_is_dropped(wire, cut):
         finish, draft = await ask(server.model(wire))
     assert finish == "length"
     assert [c.arguments for c in calls_in(draft.parts())] == ['{"command": "ls"}']
-    assert draft.writing is None
+    assert draft.writing == "bash"
 
 
 async def test_a_reply_that_used_up_its_tokens_was_cut_whatever_the_server_says(wire):

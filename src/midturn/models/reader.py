@@ -37,6 +37,7 @@ class Reader(ABC):
         """How the service says that the reply ended."""
         self.over = False
         """The final event has come."""
+        self._dropped: str | None = None
 
     @abstractmethod
     def feed(self, data: str) -> None:
@@ -51,17 +52,21 @@ class Reader(ABC):
         if at_limit and self.finish == "done":
             self.finish = "length"
             if self.calls:
-                self.calls.popitem()
-        for call in self.calls.values():
+                self.drop_call(next(reversed(self.calls)))
+        for key, call in list(self.calls.items()):
             if self.finish == "done" or is_json_object(call.arguments):
                 self._keep(call)
-        self.calls.clear()
-        self.draft.writing = None
+            else:
+                self.drop_call(key)
+        self.draft.writing = self._dropped  # so the loop knows that it was a call that did not fit
         return self.finish
 
     def begin_call(self, key: Hashable, call: ArrivingCall) -> None:
         self.calls[key] = call
         self.draft.begin_call(call.name)
+
+    def drop_call(self, key: Hashable) -> None:
+        self._dropped = self.calls.pop(key).name
 
     def keep_ended_calls(self) -> None:
         """Something follows the calls that have ended, so the limit did not cut them."""

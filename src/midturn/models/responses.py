@@ -213,7 +213,7 @@ class ResponsesReader(Reader):
             if isinstance(item.arguments, str):
                 call.pieces = [item.arguments]
             if not whole:
-                del self.calls[_key(item)]
+                self.drop_call(_key(item))
         elif item.type == self._item.type == "message":
             for part in () if self._streamed else item.content or ():
                 self.draft.write(str(part.get("text") or part.get("refusal") or ""))

@@ -1,0 +1,153 @@
+"""The wires under a real session, against a server that refuses any invalid history."""
+
+from itertools import pairwise, permutations
+
+import anyio
+import pytest
+
+from midturn import Agent, FileStore, MemoryStore, tool
+from midturn.events import Retrying
+from support.model_requests import until
+from support.model_server import (
+    DEFAULT_TEXT,
+    WIRES,
+    Drop,
+    Finish,
+    Flag,
+    Gate,
+    HalfCall,
+    HttpError,
+    ModelServer,
+    Reply,
+    Sign,
+    Think,
+    ToolCall,
+    call,
+)
+
+WORK = Reply(Think("first"), call("look"))
+
+# name: (the reply, what shows that the session has read up to the gate)
+HOLDS = {
+    "before the headers": (lambda gate: [gate], lambda view: True),
+    "mid-thinking": (lambda gate: [Think("cut"), gate], lambda view: view.thinking),
+    "mid-signature": (lambda gate: [Think("cut"), Sign(gate)], lambda view: view.thinking),
+    "after thinking": (lambda gate: [Think("cut"), Sign(), gate], lambda view: view.thinking),
+    "mid-text": (lambda gate: [Think("whole"), "Half said", gate], lambda view: view.text),
+    "mid-arguments": (
+        lambda gate: [Think("cut"), ToolCall("look", {"at": "it"}, hold=gate)],
+        lambda view: "call" in view.activity,
+    ),
+}
+
+
+@tool
+async def look(at: str = "") -> str:
+    """Look at something."""
+    return "seen"
+
+
+def agent(model, store=None, tools=(look,)):
+    return Agent(model, tools=tools, system="Be brief.", store=store or MemoryStore())
+
+
+def each_extends_the_last(server):
+    return all(later.extends(earlier) for earlier, later in pairwise(server.requests))
+
+
+@pytest.mark.parametrize("hold", HOLDS)
+@pytest.mark.parametrize("action", ["stop", "steer"])
+async def test_a_reply_can_be_cut_anywhere_and_the_session_resumed(wire, hold, action, tmp_path):
+    """H1, H3, H4: unfinished thinking is never replayed, and finished thinking goes back unchanged."""
+    pieces, has_read = HOLDS[hold]
+    gate, store = Gate(), FileStore(tmp_path)
+    with ModelServer([WORK, pieces(gate), WORK]) as server:
+        async with agent(server.model(wire), store).session() as session:
+            await session.send("the task")
+            await gate.reached
+            await until(lambda: has_read(session.view()))
+            if action == "stop":
+                assert await session.stop()
+            assert (await session.run("and now")).text == DEFAULT_TEXT
+            await server.requests[1].hung_up
+        async with agent(server.model(wire), store).session(session.id) as session:
+            assert (await session.run("again")).reason == "done"
+    last, kept_text = server.requests[-1], hold == "mid-text"
+    assert each_extends_the_last(server)
+    assert last.count("Half said") == kept_text
+    assert last.texts("thinking") == ["first", *["whole"] * (kept_text and wire != "responses"), "first"]
+
+
+@pytest.mark.parametrize(("wire", "dialect"), [("chat", "deepseek"), ("messages", "deepseek"), ("chat", "gemini")])
+async def test_a_providers_own_rule_holds_through_a_stop_and_a_side_question(wire, dialect):
+    """H1: for partial replies too."""
+    gate = Gate()
+    with ModelServer([WORK, "Plain.", Reply("Half", call("look"), "said", gate)], dialect=dialect) as server:
+        async with agent(server.model(wire)).session() as session:
+            await session.run("one")
+            await session.send("two")
+            await until(lambda: "said" in session.view().text)
+            assert await session.ask("how far?") == DEFAULT_TEXT
+            await session.stop()
+            assert (await session.run("three")).reason == "done"
+    assert len(server.requests[-1].results) == 2
+
+
+async def test_a_call_that_never_returns_is_answered_after_a_stop(wire):
+    """H1, H2"""
+    started = Flag()
+
+    async def hang() -> str:
+        """Never return."""
+        started.set()
+        await anyio.sleep_forever()
+
+    with ModelServer([Reply(Think("hm"), call("hang"))]) as server:
+        async with agent(server.model(wire), tools=[hang]).session() as session:
+            await session.send("the task")
+            await started
+            await session.stop()
+            assert (await session.run("and now")).reason == "done"
+            assert session.history()[1].results[0].outcome == "interrupted"
+    assert len(server.requests[1].results) == 1
+
+
+@pytest.mark.parametrize("wires", list(permutations(WIRES)))
+async def test_the_provider_can_change_in_the_middle_of_a_session(wires):
+    """H1: and change back."""
+    with ModelServer([WORK, Reply(Think("then"), "Done.")] * 4) as server:
+        async with agent(server.model(wires[0])).session() as session:
+            for wire in [*wires, wires[0]]:
+                await session.set_model(server.model(wire))
+                assert (await session.run(f"over to {wire}")).text == "Done."
+    assert [sent.wire for sent in server.requests[::2]] == [*wires, wires[0]]
+    assert server.requests[-1].results == ["seen"] * 4
+
+
+async def test_a_failure_is_retried_in_plain_sight(wire):
+    """H3: the model sees what the user saw of the reply that broke."""
+    script = [HttpError(429, "Slow down", {"retry-after": "0"}), Reply(Think("hm"), "Half said", Drop())]
+    with ModelServer(script) as server:
+        async with agent(server.model(wire)).session() as session:
+            events = session.events()
+            result = await session.run("the task")
+        retries = [event async for event in events if isinstance(event, Retrying)]
+    assert (result.text, len(retries), "Slow down" in retries[0].cause) == (DEFAULT_TEXT, 2, True)
+    assert server.requests[-1].count("Half said") == 1
+
+
+async def test_refused_thinking_is_dropped_for_good():
+    refusal = HttpError(400, "Invalid `signature` in `thinking` block")
+    with ModelServer([WORK, refusal]) as server:
+        async with agent(server.model("messages")).session() as session:
+            assert (await session.run("the task")).reason == "done"
+            await session.run("more")
+    assert [sent.count("first") for sent in server.requests] == [0, 1, 0, 0]
+
+
+async def test_a_call_that_did_not_fit_is_not_run_and_the_model_tries_again(wire):
+    with ModelServer([Reply(Think("hm"), HalfCall("look", {"at": "everything"}), Finish("length"))]) as server:
+        async with agent(server.model(wire)).session() as session:
+            result = await session.run("the task")
+    assert (result.text, server.requests[1].results) == (DEFAULT_TEXT, [])
+    assert result.usage.cost == pytest.approx(240e-6)
