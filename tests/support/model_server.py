@@ -174,7 +174,7 @@ class Request:
 
 
 class ModelServer:
-    def __init__(self, script=(), *, dialect=None, listings=None, strict=True):
+    def __init__(self, script=(), *, dialect=None, listings=None, strict=True, tls=None):
         self.script = script if callable(script) else list(script)
         """A list may be extended while the server runs."""
         self.dialect = dialect
@@ -193,7 +193,8 @@ class ModelServer:
         self._connections = {}
         self._connection_numbers = itertools.count(1)
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self._tls = tls
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._socket.getsockname()[1]}"
 
     def __enter__(self):
         self._closing, started = Flag(), Flag()
@@ -259,7 +260,7 @@ class ModelServer:
         return next(filter(matches, list(self.requests)), None)
 
     async def _run(self, started):
-        async with await asyncio.start_server(self._serve, sock=self._socket, backlog=1024):
+        async with await asyncio.start_server(self._serve, sock=self._socket, backlog=1024, ssl=self._tls):
             started.set()
             await self._closing.forever()
             for task, writer in list(self._connections.items()):
