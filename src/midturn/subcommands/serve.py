@@ -1,0 +1,69 @@
+"""`midturn serve`: the web page and the HTTP API."""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import os
+import re
+import resource
+import secrets
+import signal
+import socket
+import sys
+
+from midturn.assembly import Assembly
+from midturn.core.errors import SetupError
+from midturn.surfaces import process
+from midturn.surfaces.web.guard import is_loopback
+from midturn.surfaces.web.pool import MAX_SESSIONS, Pool
+from midturn.surfaces.web.server import Server, bind
+
+# A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes.
+FILES_PER_SESSION = 16
+
+
+def main(args: argparse.Namespace) -> int:
+    # It leaves the environment, or every command that the agent runs could answer its own approvals.
+    given = os.environ.pop("MIDTURN_TOKEN", "").strip()
+    if not re.fullmatch(r"[!-~]*", given):
+        raise SetupError("MIDTURN_TOKEN must be ASCII with no spaces, to fit in a header. Change it, or unset it.")
+    _allow_files(MAX_SESSIONS * FILES_PER_SESSION)
+    return process.run(_serve(args, given))
+
+
+async def _serve(args: argparse.Namespace, given_token: str) -> int:
+    pool = Pool(Assembly(args))
+    token = given_token or secrets.token_urlsafe(24)
+    signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    status = 0
+
+    async def lifetime() -> None:
+        nonlocal status
+        _announce(listener, args.host, None if given_token else token)
+        status = 128 + await signals.get()
+
+    with bind(args.host, args.port) as listener, process.on_signals(signals.put_nowait):
+        await Server(pool, token=token, host=args.host, lifetime=lifetime).serve([listener])
+    return status
+
+
+def _announce(listener: socket.socket, host: str, made_token: str | None) -> None:
+    address, port = listener.getsockname()[:2]
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    url = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
+    if made_token:
+        print(f"Serving at {url}#token={made_token}\nToken: {made_token}", flush=True)
+    else:
+        print(f"Serving at {url}\nThe token is the one in MIDTURN_TOKEN.", flush=True)
+    if not is_loopback(host):
+        risk = "Other machines can connect, and nothing is encrypted: whoever reads the token can run commands as you."
+        print(f"midturn: {risk} An ssh tunnel to 127.0.0.1 is safer.", file=sys.stderr)
+
+
+def _allow_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
+        )

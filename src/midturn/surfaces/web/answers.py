@@ -1,0 +1,57 @@
+"""JSON in and out: request bodies within their limit, and errors that name their cause."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from midturn.core.commands import MAX_BYTES
+from midturn.core.errors import Invalid, TooLarge
+
+STATUSES = {
+    "invalid": 400,
+    "setup": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "wrong_method": 405,
+    "conflict": 409,
+    "cancelled": 409,
+    "too_large": 413,
+    "too_many": 429,
+    "model": 502,
+    "closed": 503,
+    "storage": 507,
+}
+
+
+def answer(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(value) + b"\n", status, headers, "application/json")
+
+
+def refusal(code: str, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return answer({"error": {"code": code, "message": message}}, STATUSES.get(code, 500), headers)
+
+
+async def read_fields(request: Request) -> dict[str, Any]:
+    """The body's JSON object, whatever its Content-Type says. No body is no fields."""
+    _check_size(int(request.headers.get("content-length", 0)))
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            _check_size(len(body))
+        return msgspec.json.decode(body.decode("utf-8-sig"), type=dict[str, Any]) if body else {}
+    except ClientDisconnect:
+        raise Invalid("The connection closed before the body's end.") from None
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The body must be a JSON object in UTF-8: {error}.") from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise TooLarge(f"The body is over the limit of {MAX_BYTES >> 20} MB. Put the text in a file for the agent.")

@@ -1,0 +1,77 @@
+"""What every request passes first, and the headers that every answer carries."""
+
+from __future__ import annotations
+
+import hmac
+import ipaddress
+import re
+import socket
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from midturn.surfaces.web.answers import refusal
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types markdown"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-dns-prefetch-control", b"off"),
+    (b"referrer-policy", b"no-referrer"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+_HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::\d+)?")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, *, token: str, host: str) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._public = not is_loopback(host)
+        self._names = {host.lower(), *([socket.gethostname().lower()] if self._public else [])}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = list(dict([*message["headers"], *_HEADERS]).items())
+            await send(message)
+
+        await (self._objection(scope) or self._app)(scope, receive, send_with_headers)
+
+    def _objection(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if not self._is_mine(host):
+            return refusal("forbidden", "The Host header names another server. Use the address that midturn printed.")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return refusal("forbidden", "The Origin header names another site. Only midturn's own page may call it.")
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        proven = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
+        if scope["path"].startswith("/api") and not proven:
+            advice = "Send `Authorization: Bearer TOKEN`, with MIDTURN_TOKEN or the one that `midturn serve` printed."
+            return refusal("unauthorized", f"The token is missing or wrong. {advice}", {"www-authenticate": "Bearer"})
+        return None
+
+    def _is_mine(self, host: str) -> bool:
+        """Another site can point a name of its own here, but not an address. Any port will do, for tunnels."""
+        found = _HOST.fullmatch(host)
+        name = (found["six"] or found["name"]) if found else ""
+        return name in self._names or is_loopback(name) or (self._public and _address(name) is not None)
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
