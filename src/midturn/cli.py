@@ -53,6 +53,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
         return subcommand_parser(argv[0]).parse_args(argv[1:])
     parser = main_parser()
     args = parser.parse_intermixed_args(argv)
+    if args.resume and len(args.resume.split()) > 1:  # `midturn -c "go on"`: no id has a space
+        args.task, args.resume = [args.resume, *args.task], ""
     args.task = " ".join(args.task) or None
     if args.print and args.task is None:
         parser.error('-p needs a task, as in: midturn -p "fix the failing test"')

@@ -22,7 +22,7 @@ class ShellGate:
 
     gate = ShellGate(tmp_path)
     call("bash", command=f"echo before; {gate.hold}; echo after")
-    shell = gate.wait()      # the held shell, as a psutil.Process; from async code, `await asyncio.to_thread(gate.wait)`
+    shell = gate.wait()  # the held shell, as a psutil.Process; async: await asyncio.to_thread(gate.wait)
     gate.open()
     """
 

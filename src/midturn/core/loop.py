@@ -20,7 +20,7 @@ async def run_turn(turn: Turn) -> Ending:
     replies = Replies(turn, compactor)
     while await turn.has_work():
         await turn.hold_while_paused()
-        if limit := turn.meter.exceeded():
+        if limit := turn.limit_reached():
             return Ending("limit", limit)
         await turn.read_inbox(poll=True)
         await compactor.run_if_due()

@@ -11,11 +11,10 @@ from midturn.core.setup import Limits
 
 
 class Meter:
-    def __init__(self, limits: Limits, parent: Meter | None) -> None:
+    def __init__(self, limits: Limits) -> None:
         self.steps = 0
         self.usage = Usage()
         self._limits = limits
-        self._parent = parent
         self._seconds = 0.0
         self._since: float | None = None
         self._alarms: dict[Callable[[], None], float] = {}
@@ -29,15 +28,15 @@ class Meter:
         """The limit that rules out another request, if any."""
         if self._limits.max_steps is not None and self.steps >= self._limits.max_steps:
             return f"Reached the limit of {self._limits.max_steps} steps (max-steps)."
-        return self._overspent()
+        return self.overspent()
 
-    def _overspent(self) -> str | None:
+    def overspent(self) -> str | None:
         limits = self._limits
         if limits.max_tokens is not None and self.usage.tokens >= limits.max_tokens:
             return f"Reached the limit of {limits.max_tokens:,} tokens (max-tokens)."
         if limits.max_cost is not None and (self.usage.cost or 0) >= limits.max_cost:
             return f"Reached the cost limit of ${limits.max_cost:g} (max-cost)."
-        return self._parent._overspent() if self._parent else None
+        return None
 
     def set_alarm(self, seconds: float | None, ring: Callable[[], None]) -> None:
         """Call `ring` once, when the clock has run that long."""

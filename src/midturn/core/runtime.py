@@ -36,8 +36,8 @@ class Runtime:
         self.parent: Runtime | None = parent[0] if parent else None
         self.job: Job | None = parent[1] if parent else None
         """For a subagent: the session that started it, and the job there that it runs as."""
-        self.root: Runtime = self.parent.root if self.parent else self
-        self.parent_meter: Meter | None = self.parent.meter if self.parent else None
+        self.lineage: list[Runtime] = [self, *(self.parent.lineage if self.parent else ())]
+        self.root = self.lineage[-1]
         self.meter: Meter | None = None
         """The latest turn's. Subagents go on spending from it after that turn has ended."""
         self.gate: Gate = Gate(self._abandoned, self.job.lease if self.job else None)

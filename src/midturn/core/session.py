@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec.structs import replace
+
 from midturn.core import notes
 from midturn.core.calls import start_for_user
 from midturn.core.errors import Cancelled, Conflict, Invalid, ModelError
@@ -89,6 +91,8 @@ class Session:
             )
         )
         result = runtime.state.result
+        if jobs and result.reason == "done" and runtime.state.hushed and runtime.meter:
+            result = replace(result, reason="stopped")  # the stop came after the turn, and ended its jobs
         await runtime.journal.try_flush()
         return result
 
@@ -142,6 +146,11 @@ class Session:
     async def open_question(self, text: str) -> Question:
         """Start a side question, whose answer comes as events. It stays in the view until it is closed."""
         return self._live.questions.ask(text)
+
+    async def wait_for_question(self) -> Question | None:
+        """The open side question, once it has settled."""
+        question = self._runtime.questions.open
+        return await self._runtime.questions.settled(question.id) if question else None
 
     async def close_question(self, id: str | None = None) -> bool:
         """Cancel and dismiss the open side question. False if it is closed already."""

@@ -33,7 +33,7 @@ class Turn:
         limits = runtime.setup.limits
         self.runtime = runtime
         self.number = runtime.state.turn + 1
-        self.meter = Meter(limits, runtime.parent_meter)
+        self.meter = Meter(limits)
         self.owed = cause == "resume"
         """Whether the history ends in something that the model has yet to answer."""
         self.compaction: str | None = None
@@ -53,6 +53,11 @@ class Turn:
     def halt(self, ending: Ending) -> None:
         self._halted = self._halted or ending
         self.lease.cancel()
+
+    def limit_reached(self) -> str | None:
+        """A subagent spends from the budget of each session above it."""
+        above = (runtime.meter.overspent() for runtime in self.runtime.lineage[1:] if runtime.meter)
+        return self.meter.exceeded() or next(filter(None, above), None)
 
     def info(self) -> StepInfo:
         history = tuple(self.runtime.state.history.entries)

@@ -1,0 +1,256 @@
+"""The supervisor process: a program of its own, run by `python -I -S`, that nothing imports.
+
+The agent sends it four descriptors for each command: a line, then stdin, stdout and stderr. It forks a keeper, which
+reads the command from the line, starts it, and answers there:
+
+    started
+    failed folder|program ERRNO
+    exited STATUS                  the first process has; others may run on
+    gone                           every process has
+
+When the line closes, whether the agent closed it or died, the keeper ends the command's whole tree.
+
+It is forked for every command and stays for the whole session, so it imports as little as it can.
+"""
+
+import _socket
+import marshal
+import os
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
+
+KILL_AFTER_SECONDS = 0.5
+LINUX = sys.platform == "linux"
+CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+if LINUX:
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+
+
+def adopt_orphans() -> None:
+    """Become the parent of any descendant that loses its own, so that none can leave the tree."""
+    if LINUX:
+        prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
+def processes() -> list[tuple[int, int, int]]:
+    """The id, parent and group of every process."""
+    if not LINUX:
+        with os.popen("exec /bin/ps -A -o pid= -o ppid= -o pgid=") as listing:
+            return [(int(pid), int(parent), int(group)) for pid, parent, group in map(str.split, listing)]
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+                _, parent, group, _ = stat.read(512).rpartition(b")")[2].split(None, 3)
+        except (OSError, ValueError):  # it has just ended
+            continue
+        found.append((int(pid), int(parent), int(group)))
+    return found
+
+
+def groups_below(*, known: set[int], sparing: set[int]) -> set[int]:
+    """The process groups of this process's descendants, and of the descendants of the `known` groups.
+
+    Signals go to whole groups, which a fork cannot outrun. A command has a session of its own, so its groups hold
+    nobody else.
+    """
+    children: dict[int, list[tuple[int, int]]] = {}
+    for pid, parent, group in processes():
+        if pid not in sparing:
+            children.setdefault(os.getpid() if group in known else parent, []).append((pid, group))
+    family = children.pop(os.getpid(), [])
+    for pid, _ in family:
+        family += children.pop(pid, [])
+    return {group for _, group in family} - {os.getpgrp()}
+
+
+def send(groups: set[int], *numbers: int) -> bool:
+    """Whether any of the groups was there to be signalled."""
+    reached = False
+    for group in groups:
+        try:
+            for number in numbers:
+                os.killpg(group, number)
+        except OSError:
+            continue
+        reached = True
+    return reached
+
+
+class Children:
+    """Waits for a child to end or a descriptor to become readable, whichever is first."""
+
+    def __init__(self) -> None:
+        self._woken, self._wake = os.pipe()
+        os.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
+        self.left = True
+
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        os.close(self._woken)
+        os.close(self._wake)
+
+    def wait(self, *descriptors: int, seconds: float | None = None) -> bool:
+        """Whether one of the descriptors is readable."""
+        ready = select.select([self._woken, *descriptors], [], [], seconds)[0]
+        if self._woken in ready:
+            os.read(self._woken, 4096)
+        return any(descriptor in ready for descriptor in descriptors)
+
+    def reap(self) -> dict[int, int]:
+        """The statuses of those that have ended. That of a process ended by a signal is the signal, negated."""
+        statuses = {}
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            self.left = False
+        return statuses
+
+
+class Keeper:
+    def __init__(self, line: int) -> None:
+        self._line = line
+        self._children = Children()
+        self._first: int | None = None
+        self._groups: set[int] = set()
+
+    def keep(self, streams: list[int]) -> None:
+        adopt_orphans()
+        if self._start(streams):
+            try:
+                # Without a subreaper, nothing announces the end of an orphan.
+                while self._alive() and not self._children.wait(self._line, seconds=None if LINUX else 0.25):
+                    pass
+            finally:
+                self._end()
+        self._say("gone")
+
+    def _start(self, streams: list[int]) -> bool:
+        with open(self._line, "rb", closefd=False) as line:
+            arguments, folder, environment = marshal.loads(line.read(int(line.readline())))
+        if select.select([self._line], [], [], 0)[0]:  # stopped already
+            return False
+        part = "folder"
+        try:
+            os.chdir(folder)
+            part = "program"
+            os.putenv("PATH", environment.get(b"PATH", os.defpath))
+            self._first = os.posix_spawnp(
+                arguments[0],
+                arguments,
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+                setsid=True,
+                setsigdef=CATCHABLE,
+                setsigmask=(),
+            )
+        except OSError as error:
+            self._say(f"failed {part} {error.errno}")
+            return False
+        self._say("started")
+        self._groups = {self._first}
+        os.chdir("/")
+        for stream in streams:
+            os.close(stream)
+        return True
+
+    def _alive(self) -> bool:
+        statuses = self._children.reap()
+        if self._first in statuses:
+            self._say(f"exited {statuses[self._first]}")
+            self._first = None
+            if LINUX:  # its number may be reused from now on, and a search finds whoever is left in its group
+                self._groups = set()
+        return self._children.left or (not LINUX and send(self._groups, 0))
+
+    def _end(self) -> None:
+        deadline = time.monotonic() + KILL_AFTER_SECONDS
+        # Most commands are one group that ends at once, which spares the search. Without a subreaper the search
+        # must come first, while the processes still have their parents.
+        told = set(self._groups) if LINUX else set()
+        send(told, signal.SIGTERM, signal.SIGCONT)
+        if LINUX and self._over_by(time.monotonic() + 0.005):
+            return
+        if self._alive():
+            send(self._search() - told, signal.SIGTERM, signal.SIGCONT)
+        pause = 0.002
+        while not self._over_by(deadline):
+            send(self._search(), signal.SIGKILL)
+            pause = min(pause * 1.5, 5)  # one that KILL does not end is no reason to spin
+            deadline = time.monotonic() + pause
+
+    def _search(self) -> set[int]:
+        found = groups_below(known=self._groups, sparing=set())
+        if not LINUX:
+            self._groups = found
+        return found
+
+    def _over_by(self, deadline: float) -> bool:
+        while self._alive():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            self._children.wait(seconds=left if LINUX else min(left, 0.01))
+        return True
+
+    def _say(self, words: str) -> None:
+        try:  # noqa: SIM105
+            os.write(self._line, f"{words}\n".encode())
+        except OSError:  # the agent has died
+            pass
+
+
+def main() -> None:
+    # A command's `pkill python` must not take its own keeper away. These processes end when the agent does.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    adopt_orphans()
+    agent = _socket.socket(fileno=0)
+    children = Children()
+    keepers: set[int] = set()
+    strays = False
+    while True:
+        asked = children.wait(0, seconds=0.1 if strays else None)
+        for pid, status in children.reap().items():
+            strays = strays or (pid in keepers and status != 0)
+            keepers.discard(pid)
+        if strays:  # a keeper was killed, and its tree has come here
+            strays = send(groups_below(known=set(), sparing=keepers), signal.SIGKILL)
+        if not asked:
+            continue
+        message, attached, _, _ = agent.recvmsg(1, _socket.CMSG_SPACE(4 * 4))
+        if not message:
+            return
+        descriptors = [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        if not (pid := os.fork()):
+            status = 1
+            try:
+                agent.close()
+                children.close()
+                Keeper(descriptors[0]).keep(descriptors[1:])
+                status = 0
+            finally:
+                os._exit(status)
+        keepers.add(pid)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)

@@ -1,0 +1,60 @@
+"""Reading files that a checkout supplies, and keeping midturn's own."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+from midturn.core import paths
+
+
+def read_start(path: Path, limit: int) -> bytes:
+    """Up to `limit` bytes and one more, so that the caller can tell a longer file. A pipe or a device is refused."""
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        return file.read(limit + 1)
+
+
+def read_markdown(path: Path, limit: int) -> str:
+    """Text bound for the model, cut to `limit` bytes with a note that says so."""
+    # Else a checkout could have any file of the user's sent to the model, by linking to it.
+    if path.is_symlink() and not os.path.realpath(path).lower().endswith(".md"):
+        raise OSError(errno.EINVAL, "It links to a file that is not Markdown", str(path))
+    data = read_start(path, limit)
+    if b"\0" in data:
+        raise OSError(errno.EILSEQ, "It is not UTF-8 text", str(path))
+    text = data[:limit].decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
+    return text if len(data) <= limit else f"{text}\n[Cut at {limit >> 10} KB. The rest is in {printable(path)}.]"
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace the file in one step, with mode 600. A link to it stays a link."""
+    import tempfile
+
+    path = Path(os.path.realpath(path))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def state_folder(folder: Path) -> Path:
+    """Where midturn keeps what it knows about a folder. It is outside, so that a checkout cannot bring its own."""
+    import hashlib
+
+    real = Path(os.path.realpath(folder))
+    return paths.data_folder() / "folders" / f"{printable(real.name)[:40]}-{hashlib.sha256(bytes(real)).hexdigest()[:16]}"
+
+
+def printable(path: Path | str) -> str:
+    """A path as valid Unicode, whatever bytes it has."""
+    return os.fsencode(path).decode(errors="backslashreplace")

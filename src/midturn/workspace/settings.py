@@ -1,0 +1,96 @@
+"""The settings in force in a folder: the project's files over the user's."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from midturn.core.errors import SetupError
+from midturn.workspace import config_files, trust
+from midturn.workspace.config_files import Table
+from midturn.workspace.files import write_private
+from midturn.workspace.schema import Config, Settings
+
+__all__ = ["Settings", "load", "save_model"]
+
+_ADDED_UP = ("hooks", "approvals.allow", "approvals.deny", "tools.modules")
+_MERGED = re.compile(r"\w+|terminal\.keys|providers\.[^.]+")
+
+
+def load(folder: Path) -> Settings:
+    """Raises `SetupError` for a broken file."""
+    table = config_files.read_user()
+    project, untrusted = trust.screen(folder, table, config_files.read_project(folder))
+    for stronger in project:
+        _forget_moved_keys(table, stronger)
+        table = _merged(table, stronger)
+
+    warnings, servers = [], {}
+    for name, server in table.get("mcp_servers", {}).items():
+        try:
+            servers[name] = _expanded(server)
+        except KeyError as unset:
+            warnings.append(f"The MCP server {name!r} is left out, since the variable {unset.args[0]} is not set.")
+    settings = msgspec.convert(table | {"mcp_servers": servers}, Config)
+    return Settings(**msgspec.structs.asdict(settings), warnings=tuple(warnings), untrusted=tuple(untrusted))
+
+
+def save_model(spec: str, api_key: str | None = None, base_url: str | None = None) -> Path:
+    """Make `PROVIDER:NAME` the user's model, and return the file that now says so. The rest of it is kept."""
+    import tomlkit
+
+    path = config_files.user_file()
+    config_files.read_user()  # a broken file is reported, not overwritten
+    document = tomlkit.parse(config_files.read_text(path))
+    document["model"] = spec
+    if api_key or base_url:
+        providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
+        provider = providers.setdefault(spec.partition(":")[0], {})
+        if base_url and base_url != provider.get("base_url"):
+            provider.pop("api_key", None)  # it was given for another address
+            provider["base_url"] = base_url
+        if api_key:
+            provider["api_key"] = api_key
+    try:
+        write_private(path, tomlkit.dumps(document))
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Fix that, or set MIDTURN_HOME.") from None
+    return path
+
+
+def _merged(weaker: Table, stronger: Table, place: str = "") -> Table:
+    merged = dict(weaker)
+    for key, value in stronger.items():
+        if key in weaker and place + key in _ADDED_UP:
+            value = [*weaker[key], *(item for item in value if item not in weaker[key])]
+        elif key in weaker and isinstance(value, dict) and _MERGED.fullmatch(place + key):
+            value = _merged(weaker[key], value, f"{place}{key}.")
+        merged[key] = value
+    return merged
+
+
+def _forget_moved_keys(weaker: Table, stronger: Table) -> None:
+    """A saved key stays with the address for which it was given, even in a trusted folder."""
+    for name, provider in stronger.get("providers", {}).items():
+        own = weaker.get("providers", {}).get(name, {})
+        if any(provider.get(key, own.get(key)) != own.get(key) for key in ("base_url", "base_url_env")):
+            for key in ("api_key", "api_key_env", "headers"):
+                own.pop(key, None)
+
+
+def _expanded(value: Any) -> Any:
+    """With `${NAME}` and `${NAME:-default}` filled in. Raises KeyError for a variable that is needed and not set."""
+    if isinstance(value, dict):
+        return {key: _expanded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item) for item in value]
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", _variable, value) if isinstance(value, str) else value
+
+
+def _variable(reference: re.Match[str]) -> str:
+    name, default = reference.groups()
+    return os.environ[name] if default is None else os.environ.get(name) or default

@@ -1,0 +1,99 @@
+"""What a checkout's files may set before the user trusts the folder, and the record of that trust."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from midturn.core.errors import SetupError
+from midturn.workspace import config_files
+from midturn.workspace.config_files import Table
+from midturn.workspace.files import state_folder, write_private
+from midturn.workspace.schema import Config
+
+
+def grant(folder: Path) -> None:
+    """Trust the folder's files as they are now. A change to a part that needs trust ends it."""
+    try:
+        write_private(_record(folder), _fingerprint(_read_risky(folder)))
+    except OSError as error:
+        raise SetupError(f"Cannot write {_record(folder)}: {error.strerror}. Fix that, and try again.") from None
+
+
+def revoke(folder: Path) -> None:
+    _record(folder).unlink(missing_ok=True)
+
+
+def requests(folder: Path) -> list[str]:
+    """What trusting the folder would switch on, a setting a line, for the user to read first."""
+    return [
+        f"{path.relative_to(folder)}: {line}" for path, table in _read_risky(folder).items() for line in _lines(table, "")
+    ]
+
+
+def screen(folder: Path, user: Table, project: dict[Path, Table]) -> tuple[list[Table], list[Path]]:
+    """What applies of the project's tables, and the files of which something was left out."""
+    risky = _risky(user, project)
+    if not risky or config_files.read_text(_record(folder)) == _fingerprint(risky):
+        return list(project.values()), []
+    own = msgspec.convert(user, Config)
+    return [_part(table, own, harmless=True) for table in project.values()], list(risky)
+
+
+def _read_risky(folder: Path) -> dict[Path, Table]:
+    return _risky(config_files.read_user(), config_files.read_project(folder))
+
+
+def _risky(user: Table, project: dict[Path, Table]) -> dict[Path, Table]:
+    own = msgspec.convert(user, Config)
+    return {path: part for path, table in project.items() if (part := _part(table, own, harmless=False))}
+
+
+def _part(table: Table, own: Any, *, harmless: bool, place: str = "") -> Table:
+    part: Table = {}
+    for key, value in table.items():
+        if isinstance(current := getattr(own, key), msgspec.Struct):
+            if inner := _part(value, current, harmless=harmless, place=f"{key}."):
+                part[key] = inner
+        elif _is_harmless(place + key, value, current) == harmless:
+            part[key] = value
+    return part
+
+
+def _is_harmless(setting: str, value: Any, own: Any) -> bool:
+    """Whatever is not named here needs trust, so that a new setting starts on the safe side."""
+    match setting.split("."):
+        case ["effort"] | ["steering", _] | ["approvals", "deny"]:
+            return True
+        case ["terminal", name] if name not in ("keys", "escape_ms"):  # those could take the stop key away
+            return True
+        case ["model"]:  # another provider is another address
+            return own is None or _provider(value) == _provider(own)
+        case ["limits" | "subagents", _] | ["tools", "bash_timeout"]:
+            return own is None or bool(value <= own)
+        case ["checkpoints"]:
+            return bool(value == own)
+    return not value
+
+
+def _provider(model: str) -> str:
+    return model.strip().partition(":")[0] if ":" in model else ""
+
+
+def _lines(value: Any, place: str) -> list[str]:
+    if isinstance(value, dict):
+        return [line for key, item in value.items() for line in _lines(item, f"{place}.{key}".lstrip("."))]
+    secret = place.startswith("providers.") and (place.endswith(".api_key") or ".headers." in place)
+    return [f"{place} = {'(hidden)' if secret else repr(value)}"]
+
+
+def _fingerprint(risky: dict[Path, Table]) -> str:
+    import hashlib
+
+    return hashlib.sha256(msgspec.json.encode(list(risky.values()), order="sorted")).hexdigest()
+
+
+def _record(folder: Path) -> Path:
+    return state_folder(folder) / "trusted"
