@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from midturn.core.errors import SetupError
 from midturn.core.lifecycle import open_session
 from midturn.core.model import Model
 from midturn.core.session import Session
-from midturn.core.setup import Attachment, Hooks, Limits, Setup, Steering
+from midturn.core.setup import Attachment, Checkpoints, Hooks, Limits, Setup, Steering
 from midturn.core.store import FileStore, Store
 from midturn.core.tool import FunctionTool, Tool
 
@@ -44,7 +45,7 @@ class Agent:
         if twice := {name for name in names if names.count(name) > 1}:
             raise SetupError(f"Two tools are named {twice.pop()!r}. Give one another name with @tool(name=...).")
         store = store or FileStore()
-        self._checkpoints = checkpoints
+        folder = Path(folder).resolve()
         self._setup = Setup(
             model=model if isinstance(model, Model) else _find_model(model),
             find_model=_find_model,
@@ -55,7 +56,8 @@ class Agent:
             limits=limits or Limits(),
             steering=steering or Steering(),
             store=store,
-            folder=Path(folder).resolve(),
+            folder=folder,
+            checkpoints=checkpoints_for(folder) if checkpoints else None,
             transports=transports_for(store),
         )
 
@@ -65,7 +67,17 @@ class Agent:
 
 
 def transports_for(store: Store) -> list[Attachment]:
-    return []
+    if not isinstance(store, FileStore):
+        return []
+    from midturn.surfaces.control.server import listen
+
+    return [partial(listen, store)]
+
+
+def checkpoints_for(folder: Path) -> Checkpoints:
+    from midturn.workspace.checkpoints import GitCheckpoints
+
+    return GitCheckpoints(folder)
 
 
 async def _no_prompt() -> str:

@@ -6,31 +6,33 @@ import contextlib
 import os
 from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from midturn import models
-from midturn.agent import transports_for
+from midturn.agent import checkpoints_for, transports_for
 from midturn.core import catalog
 from midturn.core.errors import NotFound, SetupError
 from midturn.core.lifecycle import open_session
 from midturn.core.model import Model
 from midturn.core.session import Session
-from midturn.core.setup import Attachment, Limits, Setup
+from midturn.core.setup import Hooks, Limits, Setup
 from midturn.core.store import FileStore
 from midturn.core.threads import in_thread
-from midturn.core.tool import Tool, Toolbox
-from midturn.tools import files, jobs, search
-from midturn.tools.agents import agent_tools
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.shell import bash_tool
 from midturn.tools.supervisor import Supervisor
-from midturn.workspace import mentions, settings as config
+from midturn.workspace import mentions
+from midturn.workspace import settings as config
 from midturn.workspace.approvals import approval_hooks
-from midturn.workspace.extras import Extras
+from midturn.workspace.kit import Kit
 from midturn.workspace.settings import Settings
-from midturn.workspace.shell_hooks import shell_hooks
+
+if TYPE_CHECKING:
+    from midturn.tools.mcp import McpToolbox
 
 
 def choose_model(args: Namespace, settings: Settings) -> Model | None:
@@ -68,6 +70,7 @@ class Assembly:
         self._given_model = model
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
+        self._bash_tool = cache(bash_tool)
 
     def session_to_continue(self) -> str | None:
         if self._args.resume != "":
@@ -110,23 +113,10 @@ class Assembly:
         args = self._args
         keys = models.known_keys(settings.providers, os.environ)
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)
-        built_in = [
-            *files.TOOLS,
-            bash_tool(supervisor, settings.tools.bash_timeout),
-            *search.TOOLS,
-            *jobs.TOOLS,
-            *agent_tools(settings.subagents.max_parallel, settings.subagents.max_depth),
-        ]
-        wanted = None if args.tools is None else set(args.tools.replace(",", " ").split())
-        extras = Extras(folder, settings, built_in, wanted, args.system_prompt)
-        toolboxes: list[Toolbox] = [extras]
-        resources: list[Attachment] = [supervisor.attach, extras.attach]
-        if servers:
-            from midturn.tools.mcp import McpToolbox
-
-            mcp = McpToolbox(servers, supervisor, folder)
-            toolboxes.append(mcp if wanted is None else _Only(mcp, wanted))
-            resources.append(mcp.attach)
+        bash = self._bash_tool(supervisor, settings.tools.bash_timeout)
+        mcp = _mcp_toolbox(servers, supervisor, folder)
+        wanted = None if args.tools is None else args.tools.replace(",", " ").split()
+        kit = Kit(folder, settings, [bash], mcp, wanted)
         flags = {name: value for name in Limits.__struct_fields__ if (value := getattr(args, name, None)) is not None}
         return Setup(
             model=model,
@@ -134,20 +124,20 @@ class Assembly:
             effort=args.effort or settings.effort,
             store=self.store,
             folder=folder,
-            system=extras.system_prompt if args.system_prompt is None else args.system_prompt,
-            tools=[tool for tool in built_in if wanted is None or tool.name in wanted],
-            toolboxes=toolboxes,
+            system=kit.system_prompt if args.system_prompt is None else args.system_prompt,
+            tools=[bash] if wanted is None or "bash" in wanted else [],  # `!command` works before any request
+            toolboxes=[kit],
             hooks=[
-                *shell_hooks(settings, supervisor),
-                approval_hooks(settings, folder, yes=args.yes, readable=extras.readable),
+                *_shell_hooks(settings, supervisor, folder),
+                approval_hooks(settings, folder, yes=args.yes, readable=kit.readable),
                 mentions.question_hooks(folder),
             ],
             limits=replace(settings.limits, **flags),
             steering=settings.steering,
             secrets=list(keys),
             attended=self.attended,
-            checkpoints=_checkpoints(folder) if settings.checkpoints else None,
-            resources=resources,
+            checkpoints=checkpoints_for(folder) if settings.checkpoints else None,
+            resources=[supervisor.attach, kit.attach, *([mcp.attach] if mcp else [])],
             transports=transports_for(self.store),
         )
 
@@ -158,11 +148,17 @@ class Assembly:
         return self._supervisors[hidden]
 
 
-class _Only:
-    """A toolbox cut down to what `--tools` names."""
+def _mcp_toolbox(servers: Mapping[str, McpServer], supervisor: Supervisor, folder: Path) -> McpToolbox | None:
+    if not servers:
+        return None
+    from midturn.tools.mcp import McpToolbox
 
-    def __init__(self, toolbox: Toolbox, names: set[str]) -> None:
-        self._toolbox, self._names = toolbox, names
+    return McpToolbox(servers, supervisor, folder)
 
-    async def tools(self) -> list[Tool]:
-        return [tool for tool in await self._toolbox.tools() if tool.name in self._names]
+
+def _shell_hooks(settings: Settings, supervisor: Supervisor, folder: Path) -> list[Hooks]:
+    if not settings.hooks:
+        return []
+    from midturn.workspace.shell_hooks import shell_hooks
+
+    return shell_hooks(settings, supervisor, folder)

@@ -106,6 +106,8 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
         case "serve":
             parser.add_argument("--port", type=int, default=7411, help="default: %(default)s; 0 picks a free one")
             parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+        case "trust":
+            parser.add_argument("--revoke", action="store_true", help="take the trust back")
         case "completion":
             parser.add_argument("shell", choices=["bash", "zsh", "fish"])
     return parser

@@ -82,6 +82,8 @@ class Replies:
         turn.owed = bool(turn.unstarted)
         self._backoff = Backoff(self._runtime)
         self._remedied.clear()
+        if self._runtime.setup.limits.max_cost is not None and draft.usage.cost is None:
+            self._runtime.warn(f"The price of {self._runtime.model.name} is not known, so max-cost cannot be enforced.")
         overran_before, self._overran = self._overran, finish == "length"
         if finish == "refusal":
             self.verdict = Ending("error", "The model service refused to answer. Reword the request, or /undo it.")

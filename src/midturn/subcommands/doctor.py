@@ -1,0 +1,110 @@
+"""Check what a session needs, and make one small request."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import anyio
+
+from midturn.agent import Agent
+from midturn.assembly import Assembly
+from midturn.core import paths
+from midturn.core.errors import MidturnError
+from midturn.core.model import Model
+from midturn.core.setup import Limits
+from midturn.core.store import FileStore, MemoryStore
+from midturn.surfaces import process
+from midturn.surfaces.text import plain
+from midturn.workspace import config_files, plugins, settings, skills
+
+REQUEST_SECONDS = 60
+
+
+class Report:
+    def __init__(self) -> None:
+        self.failed = False
+
+    def ok(self, subject: str, text: str) -> None:
+        self._print("ok", subject, text)
+
+    def note(self, subject: str, text: str) -> None:
+        self._print("note", subject, text)
+
+    def fail(self, subject: str, text: str) -> None:
+        self.failed = True
+        self._print("FAIL", subject, text)
+
+    def _print(self, mark: str, subject: str, text: str) -> None:
+        print(f"{mark:<5}{subject:<10}{plain(text)}".replace("\n", "\n" + " " * 15), flush=True)
+
+
+def main(args: Namespace) -> int:
+    report, folder = Report(), Path.cwd()
+    _check_store(report)
+    _check_programs(report)
+    subject = "config"
+    try:
+        loaded = settings.load(folder)
+        _check_settings(report, loaded, folder)
+        subject = "model"
+        process.run(_check_model(report, Assembly(args, settings=loaded).model))
+    except MidturnError as error:
+        report.fail(subject, str(error))
+    return int(report.failed)
+
+
+def _check_store(report: Report) -> None:
+    store, id = FileStore(), f"doctor-{time.time_ns()}"
+    try:
+        with contextlib.closing(store.open(id, create=True)) as log:
+            log.append(b"\n")
+        report.ok("sessions", str(store.folder))
+    except (MidturnError, OSError) as error:
+        report.fail("sessions", str(error))
+    with contextlib.suppress(OSError):
+        store.journal(id).unlink()
+
+
+def _check_programs(report: Report) -> None:
+    for name, without in (("git", "/undo cannot put files back"), ("rg", "grep and glob are slower")):
+        if path := shutil.which(name):
+            report.ok(name, path)
+        else:
+            report.note(name, f"Not installed, so {without}.")
+
+
+def _check_settings(report: Report, loaded: settings.Settings, folder: Path) -> None:
+    file = config_files.user_file()
+    report.ok("config", str(file) if file.exists() else f"No file in {paths.config_folder()}, and none is needed.")
+    for path in loaded.untrusted:
+        report.note("config", f"Part of {path} is left out until you run `midturn trust`.")
+    found, skill_warnings = skills.find(folder)
+    own, tool_warnings = plugins.load_tools(loaded, folder)
+    for subject, names in (
+        ("skills", [skill.name for skill in found]),
+        ("tools", [tool.name for tool in own]),
+        ("mcp", list(loaded.mcp_servers)),
+    ):
+        if names:
+            report.ok(subject, ", ".join(names))
+    for subject, warnings in (("config", loaded.warnings), ("skills", skill_warnings), ("tools", tool_warnings)):
+        for warning in warnings:
+            report.fail(subject, warning)
+
+
+async def _check_model(report: Report, model: Model) -> int:
+    limits = Limits(max_steps=1, max_retries=0, max_time=REQUEST_SECONDS)
+    async with Agent(model, store=MemoryStore(), limits=limits).session() as session:
+        began = anyio.current_time()
+        result = await session.run("Reply with the one word: ready")
+        if result.reason != "done":
+            report.fail("model", f"{model.name}: {result.detail}")
+            return 1
+        report.ok("model", f"{model.name} answered in {anyio.current_time() - began:.1f} s.")
+        if result.usage.cost is None:
+            report.note("model", "Its price is not known, so no cost is counted and --max-cost has no effect.")
+    return 0

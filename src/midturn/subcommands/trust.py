@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from midturn.surfaces.text import exact
+from midturn.workspace import trust
+
+
+def main(args: Namespace) -> int:
+    folder = Path.cwd()
+    if args.revoke:
+        trust.revoke(folder)
+        print("This folder is not trusted.")
+    elif requests := trust.requests(folder):
+        trust.grant(folder)
+        print("Trusted, until one of these settings changes:", *map(exact, requests), sep="\n  ")
+    else:
+        print("Nothing in this folder's config files needs trust.")
+    return 0

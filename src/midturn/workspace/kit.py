@@ -1,0 +1,117 @@
+"""A session's tools and system prompt. They are put together on a thread while the user is still typing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import anyio
+
+from midturn.core.errors import MidturnError, SetupError, describe
+from midturn.core.session import Session
+from midturn.core.threads import in_thread
+from midturn.core.tool import Tool, Toolbox
+from midturn.workspace.schema import Settings, SubagentSettings
+
+
+@dataclass(frozen=True)
+class _Contents:
+    tools: list[Tool]
+    prompt: str
+    skill_folders: list[Path]
+    warnings: list[str]
+
+
+class Kit:
+    """A `Toolbox`: the `given` tools, the other built-in ones, the user's own, and those of `late`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        given: Sequence[Tool],
+        late: Toolbox | None,
+        wanted: Collection[str] | None,
+    ) -> None:
+        self._folder, self._settings = folder, settings
+        self._given, self._late, self._wanted = given, late, wanted
+        self._contents: _Contents | MidturnError | None = None
+        self._loaded = anyio.Event()
+
+    @contextlib.asynccontextmanager
+    async def attach(self, session: Session) -> AsyncIterator[None]:
+        if self._wanted is not None:  # a misspelt name should be refused before anything starts
+            await self._load(session)
+            self._check_names(self._wanted, await self._get())
+            yield
+            return
+        async with anyio.create_task_group() as loading:
+            loading.start_soon(self._load, session)
+            yield
+            loading.cancel_scope.cancel()
+
+    async def tools(self) -> list[Tool]:
+        tools = (await self._get()).tools
+        if self._late and (self._wanted is None or any(map(_is_mcp, self._wanted))):
+            tools = tools + await self._late.tools()
+        return [tool for tool in tools if self._wanted is None or tool.name in self._wanted]
+
+    async def system_prompt(self) -> str:
+        return (await self._get()).prompt
+
+    def readable(self) -> list[Path]:
+        """Folders outside the user's that the model is told to read."""
+        return self._contents.skill_folders if isinstance(self._contents, _Contents) else []
+
+    async def _get(self) -> _Contents:
+        if not self._contents:
+            await self._loaded.wait()
+        if isinstance(self._contents, _Contents):
+            return self._contents
+        raise self._contents or AssertionError
+
+    async def _load(self, session: Session) -> None:
+        try:
+            self._contents = await in_thread(self._gather)
+            for warning in self._contents.warnings:
+                session.warn(warning)
+        except Exception as error:
+            self._contents = SetupError(f"Cannot load the tools and instructions: {describe(error)}")
+        self._loaded.set()
+
+    def _gather(self) -> _Contents:
+        from midturn.workspace import plugins, prompt, skills
+
+        found, warnings = skills.find(self._folder)
+        tools = {tool.name: tool for tool in (*self._given, *_built_in(self._settings.subagents))}
+        if found:
+            tools["skill"] = skills.skill_tool(found)
+        own, complaints = plugins.load_tools(self._settings, self._folder)
+        for tool in own:
+            if tools.setdefault(tool.name, tool) is not tool:
+                complaints.append(f"Your tool {tool.name!r} is left out, since a built-in one has that name.")
+        for tool in tools.values():
+            _ = tool.spec  # or the first request would wait for the schemas
+        offered = found if self._wanted is None or "skill" in self._wanted else []
+        text = prompt.system_prompt(self._folder, offered, None)
+        return _Contents(list(tools.values()), text, [skill.folder for skill in found], warnings + complaints)
+
+    @staticmethod
+    def _check_names(wanted: Collection[str], contents: _Contents) -> None:
+        names = [tool.name for tool in contents.tools]
+        if unknown := [name for name in wanted if name not in (*names, "skill") and not _is_mcp(name)]:
+            raise SetupError(f"--tools names {unknown[0]!r}, which is no tool. The tools are: {', '.join(names)}.")
+
+
+@cache
+def _built_in(subagents: SubagentSettings) -> list[Tool]:
+    from midturn.tools import agents, files, jobs, search
+
+    return [*files.TOOLS, *search.TOOLS, *jobs.TOOLS, *agents.agent_tools(subagents.max_parallel, subagents.max_depth)]
+
+
+def _is_mcp(name: str) -> bool:
+    return name.startswith("mcp__")
