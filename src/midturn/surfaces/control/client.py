@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 
@@ -14,7 +14,7 @@ from midturn.core.store import FileStore
 from midturn.core.threads import in_thread
 from midturn.surfaces.control.connection import READ_BYTES, Connection
 
-_decoder: msgspec.json.Decoder[AnyEvent] = msgspec.json.Decoder(AnyEvent)
+decode_event: Callable[[bytes], Event] = msgspec.json.Decoder(AnyEvent).decode
 
 
 class Remote:
@@ -41,7 +41,7 @@ class Remote:
             connection.socket.setblocking(False)
             while True:
                 while connection.received:
-                    yield _decoder.decode(connection.received.popleft())
+                    yield decode_event(connection.received.popleft())
                 if not connection.feed(await loop.sock_recv(connection.socket, READ_BYTES)):
                     return
                 await asyncio.sleep(0)  # `sock_recv` does not yield while there is more to read

@@ -59,7 +59,7 @@ class Connection:
             if reply["type"] == "error":
                 raise _ERRORS.get(reply["code"], MidturnError)(reply["message"])
             if reply["type"] == "receipt":
-                del reply["type"], reply["ref"]
+                del reply["type"], reply["ref"], reply["command"]
                 return reply
         raise self._closed()
 

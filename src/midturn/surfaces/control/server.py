@@ -120,7 +120,7 @@ class _Client:
         except Exception as error:
             self._refuse(ref, error)
         else:
-            self._write({"type": "receipt", "ref": ref, **receipt})
+            self._write({"type": "receipt", "ref": ref, "command": fields["type"], **receipt})
 
     def _watch(self, fields: dict[str, Any]) -> commands.Receipt:
         try:

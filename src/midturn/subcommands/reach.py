@@ -1,0 +1,154 @@
+"""`send`, `stop`, `ask`, `pause`, `resume` and `watch`: commands for a session that is live in another process.
+
+They start fast because they speak plain JSON, and so import neither asyncio nor the runtime.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from midturn.core.errors import Cancelled, Closed, Conflict, MidturnError, ModelError, NotFound
+from midturn.core.store import FileStore
+from midturn.surfaces.control.address import live_in
+from midturn.surfaces.control.connection import Connection
+from midturn.surfaces.text import plain
+
+RECORDS_BEFORE_WATCHING = 30
+
+
+def main(args: Namespace) -> int:
+    store = FileStore()
+    with Connection(store, _only_live(store) if args.session is None else args.session) as connection:
+        _COMMANDS[args.command](connection, args)
+    return 0
+
+
+def _only_live(store: FileStore) -> str:
+    folder = Path.cwd()
+    ids = live_in(store, folder)
+    if len(ids) == 1:
+        return ids[0]
+    if not ids:
+        raise NotFound(
+            f"No session is live in {folder}. `midturn sessions --all` lists those of every folder, "
+            "and --session ID reaches one from anywhere."
+        )
+    from midturn.core.catalog import listings
+
+    titles = {listing.id: listing.title for listing in listings(store, folder)}
+    choices = "".join(f"\n  {id}  {titles.get(id) or '(empty)'}" for id in sorted(ids))
+    raise Conflict(f"{len(ids)} sessions are live in this folder. Choose one with --session ID:{choices}")
+
+
+def _send(connection: Connection, args: Namespace) -> None:
+    message = connection.request({"type": "send", "text": " ".join(args.text), "when": args.when, "id": args.id})
+    _report(args, message, f"{message['id']} {'parked' if message['parked'] else message['state']}")
+
+
+def _stop(connection: Connection, args: Namespace) -> None:
+    receipt = connection.request({"type": "stop", "all": args.all})
+    spared = "".join(f"\njob {job['id']} still runs (--all ends it): {job['title']}" for job in receipt["spared"])
+    _report(args, receipt, ("stopped" if receipt["stopped"] else "nothing to stop") + spared)
+
+
+def _pause(connection: Connection, args: Namespace) -> None:
+    receipt = connection.request({"type": "pause"})
+    _report(args, receipt, "pausing after the running step" if receipt["paused"] else "nothing to pause")
+
+
+def _resume(connection: Connection, args: Namespace) -> None:
+    receipt = connection.request({"type": "resume"})
+    _report(args, receipt, "resumed" if receipt["resumed"] else "nothing to resume")
+
+
+def _ask(connection: Connection, args: Namespace) -> None:
+    connection.request({"type": "watch"})
+    id = connection.request({"type": "ask", "text": " ".join(args.text)})["id"]
+    try:
+        question = _answer(connection, id, _ignore if args.json else _write)
+    except KeyboardInterrupt:
+        _close_question(connection, id)
+        raise
+    _close_question(connection, id)  # or its panel would stay open in the owner's terminal, and take an Esc
+    if args.json:
+        _print_json(question)
+    elif question["answer"] and not question["answer"].endswith("\n"):
+        print()
+    if question["state"] == "failed":
+        raise ModelError(question["error"])
+    if question["state"] == "cancelled":
+        raise Cancelled("The side question was cancelled, or replaced by another.")
+
+
+def _answer(connection: Connection, id: str, show: Callable[[str], None]) -> dict[str, Any]:
+    """Show the answer as it comes, and return the question as it ended."""
+    shown = 0
+    for line in connection.lines():
+        match json.loads(line):
+            case {"type": "answer_delta", "question_id": asked, "text": text} if asked == id:
+                show(text)
+                shown += len(text)
+            case {"type": "snapshot", "view": {"question": dict(question)}} if question["id"] == id:
+                show(question["answer"][shown:])
+                shown = len(question["answer"])
+            case {"type": "question_ended", "question": dict(question)} if question["id"] == id:
+                show(question["answer"][shown:])
+                return question
+    raise Closed(f"Session {connection.id} closed before the side question was answered.")
+
+
+def _close_question(connection: Connection, id: str) -> None:
+    with contextlib.suppress(MidturnError):
+        connection.request({"type": "close_question", "id": id})
+
+
+def _watch(connection: Connection, args: Namespace) -> None:
+    view = connection.request({"type": "look"})
+    # A watcher outlasts a Ctrl+Z of the owner, so silence is never an error here.
+    lines = connection.lines(check_owner=False)
+    if args.json:
+        connection.request({"type": "watch", "after": view["seq"]})
+        _print_json({"type": "snapshot", "seq": view["seq"], "view": view})
+        for line in lines:
+            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.flush()
+        return
+
+    from midturn.surfaces.control.client import decode_event
+    from midturn.surfaces.progress import Progress
+
+    connection.request({"type": "watch", "last": RECORDS_BEFORE_WATCHING})
+    print(f"Watching session {connection.id}, which is {view['status']}. Ctrl+C leaves it running.", file=sys.stderr)
+    progress = Progress()
+    for line in lines:
+        if text := progress.line(decode_event(line)):
+            print(text, flush=True)
+    print(f"Session {connection.id} has closed.", file=sys.stderr)
+
+
+def _report(args: Namespace, receipt: dict[str, Any], words: str) -> None:
+    if args.json:
+        _print_json(receipt)
+    else:
+        print(plain(words))
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, separators=(",", ":")), flush=True)
+
+
+def _write(text: str) -> None:
+    print(plain(text), end="", flush=True)
+
+
+def _ignore(text: str) -> None:
+    pass
+
+
+_COMMANDS = {"send": _send, "stop": _stop, "pause": _pause, "resume": _resume, "ask": _ask, "watch": _watch}
