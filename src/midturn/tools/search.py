@@ -1,0 +1,78 @@
+"""grep and glob.
+
+Each call is a process under the supervisor. A regular expression can hold Python's interpreter for hours, and on a
+thread it would take the event loop with it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from midturn.core.context import ToolContext
+from midturn.core.errors import ToolError
+from midturn.core.tool import FunctionTool, Tool
+from midturn.tools.supervisor import Supervisor, find_program
+
+PROGRAM = Path(__file__).with_name("search_main.py")
+
+Text = Annotated[str, Meta(max_length=4_000)]
+Limit = Annotated[int, Meta(ge=1)]
+
+
+def search_tools(supervisor: Supervisor) -> list[Tool]:
+    async def grep(
+        call: ToolContext,
+        pattern: Text,
+        path: Text = ".",
+        glob: Text | None = None,
+        ignore_case: bool = False,
+        context: Annotated[int, Meta(ge=0, le=100)] = 0,
+        output: Literal["lines", "files", "count"] = "lines",
+        limit: Limit = 200,
+    ) -> str:
+        """Search the lines of files for a Python regular expression. Skips binary files and what .gitignore names.
+
+        Args:
+            path: A folder or a file.
+            glob: Only files that match, such as *.py or src/**/*.{ts,tsx}.
+            context: Lines to show before and after each match.
+            output: Matching lines as path:number:text, only the files' paths, or each file's count.
+        """
+        return await _search(supervisor, call)
+
+    async def glob(call: ToolContext, pattern: Text, path: Text = ".", limit: Limit = 500) -> str:
+        """List files by name, in order of their paths. Skips what .gitignore names.
+
+        Args:
+            pattern: Such as *.py or src/**/*.{ts,tsx}. With no slash it matches at any depth; /* is the top level.
+            path: The folder to search.
+        """
+        return await _search(supervisor, call)
+
+    return [FunctionTool(function, on_steer="interrupt", read_only=True) for function in (grep, glob)]
+
+
+async def _search(supervisor: Supervisor, call: ToolContext) -> str:
+    request = msgspec.json.encode({**call.arguments, "tool": call.name, "rg": find_program("rg")})
+    program = [sys.executable, "-I", "-S", "-X", "utf8", os.fspath(PROGRAM), request.decode()]
+    found = bytearray()
+
+    async def collect(data: bytes) -> None:
+        found.extend(data)
+
+    call.job.progress = lambda: found.decode(errors="replace")
+    async with await supervisor.start(program, collect, cwd=call.folder) as tree:
+        status = await tree.wait()
+    text = call.job.progress().rstrip("\n")
+    if status:
+        raise ToolError(text or f"The search ended with status {status}.")
+    return text
+
+
+TOOLS = search_tools(Supervisor())

@@ -1,0 +1,246 @@
+"""One call of grep or glob: a program of its own, run by `python -I -S` with the call's arguments as JSON.
+
+`rg`, where there is one, only does the slow part: it names the files worth opening. Whatever is printed is decided
+here, so the results are the same without it.
+"""
+
+import json
+import os
+import re
+import sys
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MAX_CHARACTERS = 50_000
+MAX_LINE_CHARACTERS = 500
+MAX_ALTERNATIVES = 1_000
+BLOCK_BYTES = 64 * 1024
+
+Request = dict[str, Any]
+Rule = tuple[re.Pattern[str], bool]
+"""Absolute paths, a folder's with a slash at its end, and whether they are ignored."""
+
+_GLOB_PARTS = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\?|\[[!^]?+\]?+[^\]]*\]|\\.|.", re.S)
+
+
+def translate(glob: str) -> str:
+    """A regular expression for the relative paths that a glob matches, by the rules of .gitignore.
+
+    It matches nothing below such a path, as pathspec's would, since an ignored folder can still be searched by name.
+    """
+    expression = "" if "/" in glob else "(?:.*/)?"
+    for part in _GLOB_PARTS.finditer(glob := glob.removeprefix("/")):
+        text = part[0]
+        if text == "**/":
+            expression += "(?:.*/)?"
+        elif text == "**" and part.end() == len(glob) and glob[: part.start()][-1:] in ("", "/"):
+            expression += ".+"
+        elif text[0] in "*?":
+            expression += "[^/]*" if text[0] == "*" else "[^/]"
+        elif text[0] == "[" and len(text) > 1:
+            negated = text[1] in "!^"
+            expression += f"(?!/)[{'^' * negated}{re.escape(text[1 + negated : -1])}]".replace(r"\-", "-")
+        else:
+            expression += re.escape(text[-1])
+    return expression
+
+
+def without_braces(glob: str) -> Iterator[str]:
+    if not (braces := re.search(r"(?<!\\)\{([^{}]*,[^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from without_braces(glob[: braces.start()] + choice + glob[braces.end() :])
+
+
+def name_filter(glob: str, root: str) -> re.Pattern[str]:
+    if root != "/" and glob.startswith(f"{root}/"):
+        glob = glob.removeprefix(root)
+    if ".." in glob.split("/") or glob.startswith("~/"):
+        sys.exit("A glob cannot leave the folder that is searched. Give the folder as path.")
+    negated, glob = glob.startswith("!"), re.sub(r"^\./", "/", glob.removeprefix("!"))
+    choices = []
+    for choice in without_braces(glob + "**" if glob.endswith("/") else glob or "*"):
+        choices.append(translate(choice))
+        if len(choices) > MAX_ALTERNATIVES:
+            sys.exit(f"The glob has more than {MAX_ALTERNATIVES:,} alternatives.")
+    try:
+        return re.compile(f"(?{'!' if negated else '='}(?:{'|'.join(choices)})\\Z)", re.S)
+    except re.error as error:
+        sys.exit(f"{glob} is not a valid glob: {error.msg}.")
+
+
+def rules_in(folder: str) -> list[Rule]:
+    rules = []
+    for line in lines_of(os.path.join(folder, ".gitignore")):
+        line = line if line.endswith("\\ ") else line.rstrip()
+        if line and not line.startswith("#"):
+            glob = line.removeprefix("!")
+            ending = "(?<!/)/" if glob.endswith("/") else "(?<!/)/?"
+            try:
+                expression = re.escape(os.path.join(folder, "")) + translate(glob.removesuffix("/")) + ending
+                rules.append((re.compile(expression, re.S), glob == line))
+            except re.error:
+                continue
+    return rules
+
+
+def upwards(folder: str) -> list[str]:
+    """The folder and its parents, up to the top of its repository."""
+    parent = os.path.dirname(folder)
+    return [folder] if parent == folder or is_repository(folder) else [folder, *upwards(parent)]
+
+
+def is_repository(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, ".git"))
+
+
+def walk(folder: str, rules: list[Rule], in_repository: bool) -> Iterator[str]:
+    rules = rules_in(folder) if in_repository and is_repository(folder) else rules + rules_in(folder)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError:
+        return
+    for entry in entries:
+        is_folder = entry.is_dir(follow_symlinks=False)
+        path = entry.path + "/" * is_folder
+        if entry.name == ".git" or next((ignored for rule, ignored in reversed(rules) if rule.fullmatch(path)), False):
+            continue
+        if is_folder:
+            yield from walk(entry.path, rules, in_repository)
+        elif entry.is_file(follow_symlinks=False):
+            yield entry.path
+
+
+def ask_rg(request: Request, root: str, in_repository: bool) -> list[str] | None:
+    """None if it cannot say, as for a pattern that its own dialect lacks or reads differently."""
+    import subprocess
+
+    options = ["--no-config", "--null", "--hidden", "--glob=!.git", "--no-messages", "--no-ignore-messages"]
+    options += ["--no-ignore-dot", "--no-ignore-global", "--no-ignore-exclude"]
+    options += [] if in_repository else ["--no-require-git"]
+    if request["tool"] == "glob" or re.search(r"\\[<>AZ]|\\b\{|\0", request["pattern"]):
+        options += ["--files"]
+    else:
+        options += ["--files-with-matches", "--crlf", "--encoding=utf-8", f"--regexp={request['pattern']}"]
+        options += ["--ignore-case"] * request["ignore_case"]
+    try:
+        done = subprocess.run([request["rg"], *options, "--", root], capture_output=True, cwd=root)
+    except OSError:
+        return None
+    if done.stderr or done.returncode < 0:
+        return None
+    return sorted(os.fsdecode(done.stdout).split("\0")[:-1], key=lambda path: path.split("/"))
+
+
+def files(request: Request, root: str, glob: str | None) -> Iterator[str]:
+    wanted = name_filter(glob or "*", root)
+    top_down = upwards(root)[::-1]
+    in_repository = is_repository(top_down[0])
+    found: Iterable[str] | None = ask_rg(request, root, in_repository) if request["rg"] else None
+    if found is None:
+        found = walk(root, [rule for parent in top_down[:-1] for rule in rules_in(parent)], in_repository)
+    start = len(os.path.join(root, ""))
+    return (path for path in found if wanted.match(path[start:]))
+
+
+def lines_of(path: str) -> Iterator[str]:
+    """None of a file that is binary or cannot be read."""
+    try:
+        if os.path.isfile(path) and not is_binary(path):
+            with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
+                for line in file:
+                    if "\0" in line:
+                        return
+                    yield line.removesuffix("\n").removesuffix("\r")
+    except OSError:
+        return
+
+
+def is_binary(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return b"\0" in file.read(BLOCK_BYTES)
+
+
+def excerpt(line: str, at: int = 0) -> str:
+    """A long line around `at`. No word is cut in two, since half of a key would not be recognised and hidden."""
+    if len(line) <= MAX_LINE_CHARACTERS:
+        return line
+    start = max(0, at - MAX_LINE_CHARACTERS // 4)
+    before, text = line[start:at], line[at : start + MAX_LINE_CHARACTERS]
+    if start:
+        before = "…" + re.sub(r"^[\w-]+", "", before, flags=re.A)
+    if start + MAX_LINE_CHARACTERS < len(line):
+        text = re.sub(r"(?<![\w-])[\w-]{1,200}$", "", text, flags=re.A) + "…"
+    return before + text
+
+
+def matching_lines(path: str, pattern: re.Pattern[str], context: int) -> Iterator[tuple[str, bool]]:
+    """Lines as grep prints them, and whether each is a match."""
+    name, after = shown(path), 0
+    before: deque[tuple[int, str]] = deque(maxlen=context)
+    for number, line in enumerate(lines_of(path), 1):
+        if match := pattern.search(line):
+            yield from ((f"{name}-{n}-{excerpt(text)}", False) for n, text in before)
+            yield f"{name}:{number}:{excerpt(line, match.start())}", True
+            before.clear()
+            after = context
+        elif after:
+            yield f"{name}-{number}-{excerpt(line)}", False
+            after -= 1
+        else:
+            before.append((number, line))
+
+
+def grep(request: Request, root: str) -> Iterator[tuple[str, bool]]:
+    try:
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            pattern = re.compile(request["pattern"], re.I if request["ignore_case"] else 0)
+    except FutureWarning:
+        sys.exit(r"Classes such as [[:space:]] are not supported. Use \s, \w or \d, and escape [ inside brackets.")
+    except (re.error, OverflowError, RecursionError) as error:
+        sys.exit(f"The pattern is not a valid regular expression: {error}. Escape what is meant literally.")
+    if os.path.isfile(root) and is_binary(root):
+        sys.exit(f"{request['path']} is binary or UTF-16. Search it with a command.")
+    for path in [root] if os.path.isfile(root) else files(request, root, request["glob"]):
+        if request["output"] == "lines":
+            yield from matching_lines(path, pattern, request["context"])
+        elif request["output"] == "files":
+            if any(map(pattern.search, lines_of(path))):
+                yield shown(path), True
+        elif count := sum(1 for line in lines_of(path) if pattern.search(line)):
+            yield f"{shown(path)}:{count}", True
+
+
+def shown(path: str) -> str:
+    return os.fsencode(path.removeprefix(os.path.join(os.getcwd(), ""))).decode(errors="backslashreplace")
+
+
+def search(request: Request) -> None:
+    root = os.path.realpath(os.path.expanduser(request["path"]))
+    if request["tool"] == "glob" or not os.path.isfile(root):
+        os.scandir(root).close()
+    if request["tool"] == "glob":
+        results: Iterator[tuple[str, bool]] = ((shown(path), True) for path in files(request, root, request["pattern"]))
+    else:
+        results = grep(request, root)
+    count, room = 0, MAX_CHARACTERS
+    for text, counts in results:
+        if (counts and count == request["limit"]) or (room := room - len(text) - 1) < 0:
+            print(f"[These are the first {count}, and there are more. Narrow the search.]")
+            return
+        count += counts
+        print(text, flush=True)
+    if not count:
+        skipped = "Ignored files" if request["tool"] == "glob" else "Ignored, binary and UTF-16 files"
+        print(f"No matches. {skipped} were left out.")
+
+
+if __name__ == "__main__":
+    given = json.loads(sys.argv[1])
+    try:
+        search(given)
+    except (OSError, ValueError) as failure:
+        sys.exit(f"Cannot search {given['path']}: {getattr(failure, 'strerror', failure)}.")
