@@ -8,6 +8,12 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from msgspec import Struct
 
+from midturn.core.errors import TooLarge
+
+MAX_SOURCES = 200
+MAX_CHARACTERS = 200_000
+"""Of one request. The parser shares the interpreter with every session, so the page shows a longer reply as it is."""
+
 
 class Source(Struct, forbid_unknown_fields=True):
     text: str
@@ -29,6 +35,12 @@ class _Markdown(MarkdownIt):
 
 # Without its rule, an image becomes a link, which loads nothing until it is clicked.
 _markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+
+
+def render_all(sources: Sequence[Source]) -> list[Rendered]:
+    if len(sources) > MAX_SOURCES or sum(len(source.text) for source in sources) > MAX_CHARACTERS:
+        raise TooLarge(f"One request renders at most {MAX_SOURCES} texts and {MAX_CHARACTERS:,} characters.")
+    return [render(source) for source in sources]
 
 
 def render(source: Source) -> Rendered:

@@ -7,18 +7,19 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
-from midturn.core.commands import Command, Diff, Look, Receipt, Redo, Rewind, Undo
-from midturn.core.errors import Closed, Conflict, MidturnError, NotFound
+from midturn.core.commands import Command, Receipt
+from midturn.core.errors import Closed, Conflict, MidturnError
 from midturn.core.events import Event
 from midturn.core.session import Session
 from midturn.core.signal import Signal
 from midturn.core.threads import in_thread
 from midturn.surfaces.control.client import Remote
 from midturn.surfaces.host import Host
+from midturn.surfaces.web import stored
 
 MAX_SESSIONS = 256
-LOOK_SECONDS = 10.0
-"""How long a session stays open after a look, if nothing has changed it. Until then no other process can own it."""
+POLL_SECONDS = 1.0
+"""How often a stored session that somebody follows is checked for having been opened by another process."""
 
 
 class TooMany(MidturnError):
@@ -34,37 +35,15 @@ class Target(Protocol):
 
 
 class _Owned:
-    def __init__(self, session: Session, *, kept: bool) -> None:
+    def __init__(self, session: Session) -> None:
         self.session = session
-        self.closing = False
-        self._kept = kept
-        self._commands = 0
-        self._changed = Signal()
+        self.closing = asyncio.Event()
 
     async def execute(self, command: Command) -> Receipt:
-        self._commands += 1
-        try:
-            receipt = await command.run(self.session)
-            self._kept = self._kept or not _only_looks(command)
-            return receipt
-        finally:
-            self._commands -= 1
+        return await command.run(self.session)
 
     def events(self, after: int) -> AsyncGenerator[Event]:
         return self.session.events(after)
-
-    def close(self) -> None:
-        self.closing = True
-        self._changed.fire()
-
-    async def hold(self, look_seconds: float) -> None:
-        """Until it is closed, or turns out to have been only looked at."""
-        while not self.closing:
-            await self._changed.wait(None if self._kept else look_seconds)
-            # The control socket reaches it too, so the view is asked whether anything goes on.
-            view = self.session.view()
-            if not (self._kept or self._commands or view.status != "idle" or view.running or view.question):
-                self.closing = True
 
 
 class _Place:
@@ -77,14 +56,13 @@ class _Place:
 
 
 class Pool:
-    def __init__(self, host: Host, *, limit: int = MAX_SESSIONS, look_seconds: float = LOOK_SECONDS) -> None:
+    def __init__(self, host: Host) -> None:
         self.host = host
         self.closing = False
-        self._limit = limit
-        self._look_seconds = look_seconds
         self._places: dict[str, _Place] = {}
         self._keepers: dict[asyncio.Task[None], _Place] = {}
         self._open = 0
+        self._changed = Signal()
 
     def require_open(self) -> None:
         if self.closing:
@@ -99,9 +77,23 @@ class Pool:
 
     async def reach(self, id: str) -> Target:
         """The session, which is opened here unless another process has it."""
-        while (place := self._places.get(id)) and place.owned and place.owned.closing and not self.closing:
-            await place.freed.wait()
-        return await asyncio.shield((place or self._start(id)).target)
+        return await asyncio.shield((await self._place(id) or self._start(id)).target)
+
+    async def find(self, id: str) -> Target | stored.Stored:
+        """The session as it is, without opening it."""
+        if place := await self._place(id):
+            return await asyncio.shield(place.target)
+        if await in_thread(self.host.store.is_live, id):
+            return await self.find(id) if id in self._places else Remote(self.host.store, id)
+        return await in_thread(stored.read, self.host, id)
+
+    async def until_opened(self, id: str, size: int) -> None:
+        """Wait for anyone to open a stored session, whose journal was last seen at that size."""
+        while id not in self._places:
+            self.require_open()
+            await self._changed.wait(POLL_SECONDS)
+            if id not in self._places and await in_thread(stored.size, self.host, id) != size:
+                return
 
     def owned(self, id: str) -> Session | None:
         place = self._places.get(id)
@@ -112,27 +104,35 @@ class Pool:
         if place := self._places.get(id):
             await asyncio.shield(place.target)
             if place.owned:
-                place.owned.close()
+                place.owned.closing.set()
                 await place.freed.wait()
                 return True
         if await in_thread(self.host.store.is_live, id):
             raise Conflict(f"Session {id} belongs to another process or to its parent session. Close it there.")
-        await in_thread(_require_stored, self.host, id)
+        await in_thread(stored.size, self.host, id)  # to tell an unknown session from a closed one
         return False
 
     async def close(self, seconds: float) -> None:
         """Refuse new work, and close every session side by side."""
         self.closing = True
+        self._changed.fire()
         for keeper, place in self._keepers.items():
-            place.owned.close() if place.owned else keeper.cancel()
+            place.owned.closing.set() if place.owned else keeper.cancel()
         if self._keepers:
             await asyncio.wait(self._keepers, timeout=seconds)
+
+    async def _place(self, id: str) -> _Place | None:
+        """One that is on its way out is waited for, so that the session can be opened anew."""
+        while (place := self._places.get(id)) and place.owned and place.owned.closing.is_set() and not self.closing:
+            await place.freed.wait()
+        return place
 
     def _start(self, id: str | None) -> _Place:
         self.require_open()
         place = _Place()
         if id:
             self._places[id] = place
+            self._changed.fire()
         keeper = asyncio.create_task(self._keep(id, place), name="midturn: served session")
         self._keepers[keeper] = place
         keeper.add_done_callback(lambda _: self._free(keeper, id))
@@ -151,18 +151,18 @@ class Pool:
             place.target.set_exception(error)
 
     async def _own(self, id: str | None, place: _Place) -> None:
-        if self._open >= self._limit:
+        if self._open >= MAX_SESSIONS:
             raise TooMany(
-                f"This server has {self._limit} sessions open, which is its limit. "
+                f"This server has {MAX_SESSIONS} sessions open, which is its limit. "
                 "Close one with POST /api/sessions/ID/close."
             )
         self._open += 1
         try:
             async with self.host.open(id) as session:
                 self._places[session.id] = place
-                place.owned = _Owned(session, kept=id is None)
+                place.owned = _Owned(session)
                 place.target.set_result(place.owned)
-                await place.owned.hold(self._look_seconds)
+                await place.owned.closing.wait()
         finally:
             self._open -= 1
 
@@ -172,12 +172,3 @@ class Pool:
         if not place.target.done():
             place.target.set_exception(Closed("The server shut down while the session was being opened."))
         place.freed.set()
-
-
-def _only_looks(command: Command) -> bool:
-    return isinstance(command, Look | Diff) or (isinstance(command, Undo | Redo | Rewind) and command.preview)
-
-
-def _require_stored(host: Host, id: str) -> None:
-    if not host.store.journal(id).exists():
-        raise NotFound(f"There is no session {id!r}. GET /api/sessions lists them.")

@@ -22,7 +22,8 @@ from midturn.core.errors import Invalid, MidturnError, NotFound, describe
 from midturn.core.threads import in_thread
 from midturn.surfaces.web import markdown, stream
 from midturn.surfaces.web.answers import answer, read_fields, refusal
-from midturn.surfaces.web.pool import Pool
+from midturn.surfaces.web.pool import Pool, Target
+from midturn.surfaces.web.stored import Stored
 
 log = logging.getLogger("midturn")
 T = TypeVar("T")
@@ -31,7 +32,6 @@ _Seq = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 # Under /api/sessions/{session}. A command's fields are those of the body and of the path.
 COMMANDS = {
-    "GET ": "look",
     "POST /messages": "send",
     "PATCH /messages/{id:path}": "edit",
     "DELETE /messages/{id:path}": "withdraw",
@@ -63,6 +63,7 @@ def application(pool: Pool) -> Starlette:
     """This blocks, to read the page's files."""
     paths: dict[str, dict[str, Handler]] = {
         "/api/sessions": {"GET": _list, "POST": _create},
+        "/api/sessions/{session}": {"GET": _look},
         "/api/sessions/{session}/events": {"GET": _events},
         "/api/sessions/{session}/close": {"POST": _close},
         "/api/markdown": {"POST": _markdown},
@@ -144,6 +145,14 @@ async def _create(pool: Pool, request: Request) -> Response:
     return answer({"id": await pool.create()})
 
 
+async def _look(pool: Pool, request: Request) -> Response:
+    return answer(await _view(await pool.find(request.path_params["session"])))
+
+
+async def _view(found: Target | Stored) -> object:
+    return found.view if isinstance(found, Stored) else await found.execute(commands.Look())
+
+
 async def _close(pool: Pool, request: Request) -> Response:
     return answer({"closed": await pool.release(request.path_params["session"])})
 
@@ -151,15 +160,18 @@ async def _close(pool: Pool, request: Request) -> Response:
 async def _events(pool: Pool, request: Request) -> Response:
     query = _convert(dict(request.query_params), _Followed, "query")
     after = _convert(request.headers.get("last-event-id") or 0, _Seq, "Last-Event-ID")
-    target = await pool.reach(request.path_params["session"])
-    await target.execute(commands.Look())  # so that a session out of reach is an error, not an empty stream
-    events = stream.with_snapshots(target, after) if query.snapshots else target.events(after)
+    id = request.path_params["session"]
+    found = await pool.find(id)
+    await _view(found)  # so that a session out of reach is an error, not an empty stream
+    if request.method == "HEAD":
+        return Response(media_type="text/event-stream")
+    events = stream.follow(pool, id, found, after, snapshots=query.snapshots)
     return EventSourceResponse(stream.frames(events), sep="\n")
 
 
 async def _markdown(_: Pool, request: Request) -> Response:
     sources = _convert((await read_fields(request)).get("sources"), list[markdown.Source], "sources")
-    return answer(await in_thread(list, map(markdown.render, sources)))
+    return answer(await in_thread(markdown.render_all, sources))
 
 
 def _file(path: Path) -> Handler:

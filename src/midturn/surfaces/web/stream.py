@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
@@ -11,8 +12,10 @@ from midturn.core.commands import Look
 from midturn.core.errors import MidturnError
 from midturn.core.events import AnswerDelta, Event, OutputDelta, Snapshot, TextDelta, ThinkingDelta
 from midturn.core.view import View
-from midturn.surfaces.web.pool import Target
+from midturn.surfaces.web.pool import Pool, Target
+from midturn.surfaces.web.stored import Stored
 
+_BURST = 200
 _DELTAS = (TextDelta, ThinkingDelta, OutputDelta, AnswerDelta)
 _encode = msgspec.json.Encoder().encode
 
@@ -25,7 +28,24 @@ async def frames(events: AsyncGenerator[Event]) -> AsyncGenerator[bytes]:
                 yield b"id: %d\ndata: %b\n\n" % (event.seq, _encode(event))
 
 
-async def with_snapshots(target: Target, after: int) -> AsyncGenerator[Event]:
+async def follow(pool: Pool, id: str, found: Target | Stored, after: int, *, snapshots: bool) -> AsyncGenerator[Event]:
+    """A session's events until it closes. A stored one has its records, and the rest once somebody opens it."""
+    while isinstance(found, Stored):
+        for count, record in enumerate((record for record in found.records if record.seq > after), 1):
+            yield record
+            if count % _BURST == 0:
+                await asyncio.sleep(0)
+        after = max(after, found.view.seq)
+        if snapshots:
+            yield Snapshot(seq=after, view=found.view)
+        await pool.until_opened(id, found.size)
+        found = await pool.find(id)
+    async with contextlib.aclosing(_with_snapshots(found, after) if snapshots else found.events(after)) as events:
+        async for event in events:
+            yield event
+
+
+async def _with_snapshots(target: Target, after: int) -> AsyncGenerator[Event]:
     """The events, with a snapshot at the start and after each change of the view.
 
     A view is ahead of the stream, which waits for the disk and for its reader. Each is held back until the stream has

@@ -1,0 +1,59 @@
+// Unified diffs, with line numbers.
+
+import { el } from "./dom.js";
+import { exact, plural } from "./format.js";
+
+const FIRST_LINES = 400;
+const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+const KINDS = { "+": "added", "-": "removed" };
+
+/** Each line's kind, number and text. A hunk's lines are counted, since one of them may look like a header. */
+function parse(diff) {
+  const rows = [];
+  let old, now, oldLeft, nowLeft, oldName;
+  for (const line of diff.replace(/\r?\n$/, "").split(/\r?\n/)) {
+    const hunk = HUNK.exec(line);
+    if ((oldLeft > 0 || nowLeft > 0) && !line.startsWith("\\")) {
+      const kind = KINDS[line[0]] ?? "same";
+      rows.push({ kind, number: kind === "removed" ? old : now, text: line.slice(1) });
+      if (kind !== "added") old++, oldLeft--;
+      if (kind !== "removed") now++, nowLeft--;
+    } else if (hunk) {
+      [old, oldLeft, now, nowLeft] = hunk.slice(1).map((number) => Number(number ?? 1));
+      if (rows.at(-1)?.number) rows.push({ kind: "gap", text: "⋯" });
+    } else if (line.startsWith("diff --git ")) {
+      rows.push({ kind: "file", text: line.replace(/^.* "?b\/(.*?)"?$/, "$1"), git: true });
+    } else if (line.startsWith("--- ")) {
+      oldName = line;
+    } else if (line.startsWith("+++ ")) {
+      const name = (line === "+++ /dev/null" ? oldName : line).replace(/^.{4}([ab]\/)?/, "");
+      if (!rows.findLast((row) => row.kind === "file")?.git) rows.push({ kind: "file", text: name });
+    } else if (!line.startsWith("index ")) {
+      rows.push({ kind: "gap", text: line });
+    }
+  }
+  return rows;
+}
+
+const line = ({ kind, number, text }) =>
+  el(`div.${kind}`, kind !== "file" && el("span.number", String(number ?? "")), el("span.text", exact(text)));
+
+/** Without `names`, the file is named by whatever holds the diff. */
+export function diffView(diff, { names = false } = {}) {
+  const rows = parse(diff).filter((row) => names || row.kind !== "file");
+  const node = el("div.diff", { tabIndex: 0 }, rows.slice(0, FIRST_LINES).map(line));
+  const rest = rows.slice(FIRST_LINES);
+  const more = el("button.quiet.small", `Show ${plural(rest.length, "more line")}`);
+  more.onclick = () => {
+    more.remove();
+    for (const row of rest) node.append(line(row));
+  };
+  if (rest.length) node.append(more);
+  return node;
+}
+
+export function diffSize(diff) {
+  const kinds = parse(diff).map((row) => row.kind);
+  const size = (kind, sign) => el(`span.${kind}`, sign + kinds.filter((each) => each === kind).length);
+  return el("span.size", size("added", "+"), " ", size("removed", "−"));
+}

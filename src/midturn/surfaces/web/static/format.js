@@ -1,0 +1,34 @@
+// Text and numbers, as people read them.
+
+const ESCAPE_SEQUENCE = /\x1b\[[0-?]*[ -/]*[@-~]/g;
+const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+
+/** A command's output without its colours and cursor movements. */
+export const plain = (text) => text.replace(ESCAPE_SEQUENCE, "").replace(/\r\n?/g, "\n").replace(CONTROL, "");
+
+/** With every control character spelled out. For approvals, where nothing may be hidden or reordered. */
+export const exact = (text) =>
+  text.replace(CONTROL, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+export const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+
+export const dollars = (cost) => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;
+
+export const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+export function duration(seconds) {
+  const whole = Math.floor(seconds);
+  return whole < 60 ? `${whole}s` : `${Math.floor(whole / 60)}m ${whole % 60}s`;
+}
+
+export function ago(time) {
+  const minutes = (Date.now() / 1000 - time) / 60;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${Math.floor(minutes)} min ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(time * 1000).toLocaleDateString("en", { dateStyle: "medium" });
+}

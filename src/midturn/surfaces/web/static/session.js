@@ -1,0 +1,139 @@
+// The session on show: its events, its view, and commands in the order in which they were given.
+
+import { api, stream } from "./api.js";
+
+const RETRY_MS = [100, 500, 1000, 2000];
+const OUTPUT_KEPT = 8000;
+
+export const runningKey = (callId, jobId) => callId ?? `job ${jobId}`;
+
+/** Dispatches "event" for each event, "change" after each batch, "created", and "gone" if there is no such session. */
+export class Session extends EventTarget {
+  /** The latest snapshot, with the deltas since added to it. Null until the transcript has caught up. */
+  view = null;
+  offline = false;
+  /** The page has gone on to another session, though commands to this one may still be under way. */
+  left = false;
+  #seq = 0;
+  #missed = false;
+  #outputs = new Map();
+  #following = null;
+  #line = Promise.resolve();
+  #inLine = [];
+
+  /** With no id, the session is made by its first command. */
+  constructor(id) {
+    super();
+    this.id = id;
+  }
+
+  async follow() {
+    this.unfollow();
+    const { signal } = (this.#following = new AbortController());
+    for (let failures = 0; this.id && !signal.aborted && !document.hidden; failures++) {
+      try {
+        await stream(this.id, this.#seq, signal, (events) => {
+          failures = 0;
+          this.#take(events);
+        });
+      } catch (error) {
+        if (signal.aborted) return;
+        if (error.code === "not_found") return this.#tell("gone", error);
+        this.offline = failures > 0;
+        this.#tell("change");
+      }
+      await new Promise((wake) => setTimeout(wake, RETRY_MS[failures] ?? RETRY_MS.at(-1)));
+    }
+  }
+
+  unfollow() {
+    this.#following?.abort();
+  }
+
+  /** At once, on a connection of its own. */
+  call(method, path, fields) {
+    return api(method, `/sessions/${this.id}${path}`, fields);
+  }
+
+  /** After those before it, since separate connections keep no order. */
+  inOrder(path, fields) {
+    const done = this.#line.then(async () => {
+      if (!this.id) await this.#create();
+      return this.call("POST", path, fields);
+    });
+    this.#inLine.push(path);
+    this.#line = done.catch(() => {}).then(() => this.#inLine.shift());
+    return done;
+  }
+
+  /** A stop waits for nothing. It may overtake a message that way, so it is then repeated behind that message. */
+  stop(all = false) {
+    const behind = this.#inLine.length && this.inOrder("/stop", { all });
+    return Promise.all([this.id && this.call("POST", "/stop", { all }), behind]);
+  }
+
+  escape() {
+    if (this.view?.question || this.#inLine.includes("/questions")) return this.inOrder("/escape");
+    // The view may be a moment behind, so it is not asked whether there is anything to stop.
+    return this.stop();
+  }
+
+  async #create() {
+    this.id = (await api("POST", "/sessions")).id;
+    this.#tell("created");
+  }
+
+  #take(events) {
+    this.offline = false;
+    for (const event of events) {
+      this.#missed ||= event.seq > this.#seq + 1;
+      this.#seq = event.seq;
+      this.#fold(event);
+      this.#tell("event", event);
+    }
+    this.#tell("change");
+  }
+
+  #fold(event) {
+    const { view } = this;
+    if (event.type === "snapshot") {
+      this.#adopt(event.view);
+    } else if (event.type === "output_delta") {
+      const key = runningKey(event.call_id, event.job_id);
+      this.#outputs.set(key, (((!event.skipped && this.#outputs.get(key)) || "") + event.text).slice(-OUTPUT_KEPT));
+    } else if (view && event.type === "text_delta") {
+      view.text += event.text;
+      view.activity = "writing";
+    } else if (view && event.type === "thinking_delta") {
+      view.thinking += event.text;
+      view.activity = "thinking";
+    } else if (view && event.type === "replied") {
+      view.text = view.thinking = "";
+    } else if (event.type === "answer_delta" && view?.question?.id === event.question_id) {
+      view.question.answer += event.text;
+    }
+  }
+
+  /** A view has less of a call's output than the deltas had, so it is used only where some were missed. */
+  #adopt(view) {
+    const known = this.#missed ? new Map() : this.#outputs;
+    for (const each of view.running) {
+      each.id = runningKey(each.call_id, each.job?.id);
+      each.since = performance.now() - each.seconds * 1000;
+    }
+    this.#outputs = new Map(view.running.map(({ id, output }) => [id, known.get(id) ?? output]));
+    this.#missed = false;
+    this.view = view;
+  }
+
+  /** The calls and jobs that run now, with their latest output and their age. */
+  get running() {
+    const now = performance.now();
+    const current = (each) => ({ ...each, output: this.#outputs.get(each.id), seconds: (now - each.since) / 1000 });
+    return this.view?.running.map(current) ?? [];
+  }
+
+  #tell(type, detail) {
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+}
