@@ -1,0 +1,77 @@
+"""What the agent and the bridge say to each other: JSON, a message a line."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from typing import Any
+
+from msgspec import Struct
+
+from midturn.core.messages import Image
+from midturn.core.model import ToolSpec
+from midturn.tools.mcp_config import McpServer
+
+MAX_LINE_BYTES = 64 * 1024 * 1024
+MAX_NAME = 64
+MAX_SERVER_NAME = 32
+
+
+class Open(Struct, tag=True):
+    servers: dict[str, McpServer]
+    folder: bytes
+
+
+class Call(Struct, tag=True):
+    id: int
+    server: str
+    tool: str
+    """As the model knows it."""
+    arguments: dict[str, Any]
+
+
+class Cancel(Struct, tag=True):
+    id: int
+
+
+class Catalogue(Struct, tag=True):
+    server: str
+    tools: list[ToolSpec]
+
+
+class Failed(Struct, tag=True):
+    server: str
+    reason: str
+
+
+class Progress(Struct, tag=True):
+    id: int
+    text: str
+
+
+class Answer(Struct, tag=True):
+    id: int
+    text: str
+    images: tuple[Image, ...] = ()
+    failed: bool = False
+
+
+Order = Open | Call | Cancel
+News = Catalogue | Failed | Progress | Answer
+
+
+def prefix(server: str) -> str:
+    """How the names of a server's tools start. No server's prefix starts with another's."""
+    return f"mcp__{_fitted(server, re.sub(r'[^A-Za-z0-9-]+', '_', server).strip('_'), MAX_SERVER_NAME)}__"
+
+
+def tool_name(server: str, tool: str) -> str:
+    start = prefix(server)
+    return start + _fitted(tool, re.sub(r"[^A-Za-z0-9_-]", "_", tool), MAX_NAME - len(start))
+
+
+def _fitted(name: str, plain: str, room: int) -> str:
+    """A name that had to be changed gets a checksum, so that it differs from others that would change alike."""
+    if plain == name and 0 < len(name) <= room:
+        return name
+    return f"{plain[: room - 7].rstrip('_')}-{zlib.crc32(name.encode()) & 0xFFFFFF:06x}"
