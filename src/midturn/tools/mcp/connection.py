@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
+from importlib.metadata import version
 from typing import Any
 
 import anyio
@@ -18,7 +19,6 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from midturn import __version__
 from midturn.core.errors import describe
 from midturn.core.messages import Image
 from midturn.core.model import ToolSpec
@@ -66,8 +66,8 @@ class Connection:
             await self._changed.until(lambda: not self._failure)
 
     async def call(self, call: Call, *, again: bool = True) -> Answer:
-        async def on_progress(done: float, total: float | None, message: str | None) -> None:
-            count = f"{done:g}/{total:g}" if total else f"{done:g}"
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            count = f"{progress:g}/{total:g}" if total else f"{progress:g}"
             self._say(Progress(call.id, f"[{count}] {message or ''}".rstrip() + "\n"))
 
         if not (client := await self._connected()):
@@ -99,7 +99,7 @@ class Connection:
     async def _hold(self) -> None:
         client = Client(
             self._transport(),
-            client_info=types.Implementation(name="midturn", version=__version__),
+            client_info=types.Implementation(name="midturn", version=version("midturn")),
             message_handler=self._on_message,
             validate_tool_results=False,
             cache=None,
