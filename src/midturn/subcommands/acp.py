@@ -1,0 +1,22 @@
+"""`midturn acp`: serve an editor on stdin and stdout."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+
+from midturn.assembly import Assembly
+from midturn.core.store import FileStore
+from midturn.surfaces import process
+from midturn.surfaces.acp.server import serve
+
+
+def main(args: Namespace) -> int:
+    if os.isatty(0):
+        print("midturn acp is for an editor to start: it reads JSON-RPC here. Ctrl+D ends it.", file=sys.stderr)
+    # The protocol keeps stdout to itself, so that a plugin's `print` cannot break it.
+    output = os.dup(1)
+    os.dup2(2, 1)
+    store = FileStore()
+    return process.run(serve(lambda folder: Assembly(args, folder=folder, store=store), store, 0, output))

@@ -1,0 +1,139 @@
+"""Events as ACP's session updates. Live events and a replayed journal go the same way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from acp import image_block, schema, text_block
+
+from midturn.core import events as e
+from midturn.core.messages import Message, Thinking, calls_in, text_in
+from midturn.core.view import View
+from midturn.surfaces.acp import cards
+from midturn.surfaces.text import plain
+from midturn.workspace import mentions
+
+Update = (
+    cards.Update
+    | schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.CurrentModeUpdate
+    | schema.UsageUpdate
+    | schema.AvailableCommandsUpdate
+)
+Channel = Literal["text", "thinking"]
+
+MODES = [
+    schema.SessionMode(id="default", name="Default", description="Read, edit and run commands"),
+    schema.SessionMode(id="plan", name="Plan", description="Only read"),
+]
+
+
+class Updates:
+    def __init__(self, folder: Path) -> None:
+        self.cards = cards.Cards(folder)
+        self.typed: set[str] = set()
+        """The messages that the client sent, and so shows by itself."""
+        self._streamed: dict[Channel, int] = {"text": 0, "thinking": 0}
+        self._reply = _new_id()
+        self._last_said: str | None = None
+
+    def of(self, event: e.Event) -> Iterator[Update]:
+        for update in self._translate(event):
+            if isinstance(update, schema.ToolCallStart | schema.UserMessageChunk | schema.AgentThoughtChunk):
+                self._last_said = None
+            yield update
+
+    def aside(self, markdown: str) -> Update:
+        """Words of midturn's own, or a side answer: a message apart from the model's reply."""
+        return self._say(markdown, _new_id())
+
+    def prompted(self) -> None:
+        """The client has put a message of the user's after what was last said."""
+        self._last_said = None
+
+    def _translate(self, event: e.Event) -> Iterator[Update]:
+        match event:
+            case e.TextDelta():
+                yield from self._stream("text", event.text)
+            case e.ThinkingDelta():
+                yield from self._stream("thinking", event.text)
+            case e.Replied():
+                thinking = "".join(part.text for part in event.parts if isinstance(part, Thinking))
+                yield from self._catch_up(thinking, text_in(event.parts))
+                self._streamed, self._reply = {"text": 0, "thinking": 0}, _new_id()
+                self.cards.expect(calls_in(event.parts))
+            case e.Snapshot(view=view):
+                yield from self._catch_up(view.thinking, view.text)
+                for running in view.running:
+                    yield from self.cards.catch_up(running)
+            case e.Delivered():
+                for message in event.messages:
+                    if message.source == "user" and message.id not in self.typed:
+                        yield from _user(message)
+                    self.typed.discard(message.id)
+            case e.CallStarted():
+                yield from self.cards.start(event.call_id, event.name, event.title)
+            case e.OutputDelta():
+                yield from self.cards.output(event)
+            case e.CallEnded():
+                yield from self.cards.end(event)
+            case e.JobEnded():
+                yield from self.cards.end_job(event)
+            case e.Opened():
+                yield from self.cards.abandon()
+            case e.ModeChanged():
+                yield schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=mode(event.plan))
+            case e.Retrying():
+                yield self.aside(f"{event.cause} Retry {event.attempt} of {event.of} in {event.seconds:.1f} s.")
+            case e.Warned():
+                yield self.aside(f"Warning: {event.text}")
+            case e.Compacted():
+                yield self.aside("The history has been summarised.")
+            case e.StatusChanged(what="paused"):
+                yield self.aside("Paused. /resume goes on.")
+
+    def _catch_up(self, thinking: str, text: str) -> Iterator[Update]:
+        """Send whatever the deltas did not bring."""
+        yield from self._stream("thinking", thinking[self._streamed["thinking"] :])
+        yield from self._stream("text", text[self._streamed["text"] :])
+
+    def _stream(self, channel: Channel, text: str) -> Iterator[Update]:
+        self._streamed[channel] += len(text)
+        if text and channel == "text":
+            yield self._say(text, self._reply)
+        elif text:
+            yield schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=text_block(plain(text)))
+
+    def _say(self, text: str, message_id: str) -> Update:
+        # A client that knows no message ids joins neighbouring chunks, so each message starts a paragraph.
+        gap = "\n\n" if self._last_said not in (None, message_id) else ""
+        self._last_said = message_id
+        content = text_block(gap + plain(text))
+        return schema.AgentMessageChunk(session_update="agent_message_chunk", content=content, message_id=message_id)
+
+
+def mode(plan: bool) -> str:
+    return "plan" if plan else "default"
+
+
+def usage(view: View) -> Iterator[Update]:
+    if view.context_window:
+        cost = None if view.usage.cost is None else schema.Cost(amount=view.usage.cost, currency="USD")
+        yield schema.UsageUpdate(
+            session_update="usage_update", used=view.context_tokens, size=view.context_window, cost=cost
+        )
+
+
+def _user(message: Message) -> Iterator[Update]:
+    images = (image_block(image.data, image.media_type) for image in message.images)
+    for content in (text_block(plain(mentions.typed(message.text))), *images):
+        yield schema.UserMessageChunk(session_update="user_message_chunk", content=content, message_id=message.id)
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()
