@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from midturn.assembly import Assembly, has_model
+from midturn.surfaces import process
+from midturn.surfaces.terminal.app import Terminal
+from midturn.workspace import settings as config
+
+
+def main(args: Namespace) -> int:
+    folder = Path.cwd().resolve()
+    settings = config.load(folder)
+    if settings.untrusted:
+        from midturn.surfaces.terminal.first_run import ask_to_trust
+
+        if ask_to_trust(folder):
+            settings = config.load(folder)
+    if not has_model(args, settings):
+        from midturn.surfaces.terminal.first_run import ask_for_model
+
+        ask_for_model()
+        settings = config.load(folder)
+    host = Assembly(args, folder=folder, settings=settings)
+    id = host.session_to_continue()
+
+    async def run() -> int:
+        return await Terminal(host).run(id, args.task)
+
+    return process.run(run())

@@ -1,0 +1,153 @@
+"""How a message, a call, a job and an approval look in the scrollback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from midturn.core.events import CallEnded, JobEnded
+from midturn.core.messages import Message, Outcome
+from midturn.core.view import Approval, JobInfo
+from midturn.surfaces.terminal import wording
+from midturn.surfaces.terminal.highlight import diff_lines, diff_size
+from midturn.surfaces.terminal.lines import (
+    BOLD,
+    CYAN,
+    DIM,
+    GAP,
+    GREEN,
+    INDENT,
+    RED,
+    YELLOW,
+    Line,
+    clip,
+    fold,
+    hang,
+    one_line,
+    paragraph,
+    split,
+    styled,
+    wrap,
+)
+from midturn.surfaces.text import exact
+from midturn.workspace import mentions
+
+MESSAGE_ROWS = 12
+OUTPUT_LINES = 6
+USER_OUTPUT_LINES = 200
+DIFF_LINES = 40
+
+PROMPT: Line = [(styled(BOLD, CYAN), "❯ ")]
+GUTTER: Line = [(DIM, "  │ ")]
+
+_COLOURS: dict[Outcome, str] = {"ok": GREEN, "error": RED, "unknown": RED, "detached": CYAN}
+_LOOKUPS = ("read_file", "grep", "glob")
+_SILENT = ("write_file", "edit_file", "skill", "send_message")
+_AGENTS = ("sub_agent", "workflow")
+
+
+def note(text: str, columns: int, style: str = DIM, mark: str = " ") -> Iterator[Line]:
+    return iter([GAP, *paragraph(text, columns, style, [(style, f"{mark} ")]), GAP])
+
+
+def message(sent: Message, columns: int) -> Iterator[Line]:
+    text = mentions.typed(sent.text).strip("\n")
+    rows = list(islice(paragraph(text[: MESSAGE_ROWS * columns * 2], columns, BOLD, PROMPT), MESSAGE_ROWS + 1))
+    if len(rows) > MESSAGE_ROWS:
+        size = f"{wording.count(text.count(chr(10)) + 1, 'line')}, {len(text):,} characters"
+        rows[MESSAGE_ROWS // 2 :] = [[*INDENT, (DIM, f"… sent whole: {size}")]]
+    yield from (GAP, *rows)
+    if sent.images:
+        yield [*INDENT, (DIM, f"with {wording.count(len(sent.images), 'image')}")]
+    yield GAP
+
+
+def call(ended: CallEnded, columns: int, *, diff_seen: bool) -> Iterator[Line]:
+    outcome, text = ended.result.outcome, ended.result.text
+    remark: Line = [] if outcome == "ok" else [(_colour(outcome), f" · {wording.OUTCOMES[outcome]}")]
+    body: list[Line] = []
+    if outcome == "detached":
+        remark = [(CYAN, f" · runs on as {'agent' if ended.name in _AGENTS else 'job'} {ended.job_id}")]
+    elif outcome == "ok" and ended.diff:
+        remark, body = diff_size(ended.diff), [] if diff_seen else _diff(ended.diff, columns)
+    elif outcome == "ok" and ended.name in _LOOKUPS:
+        lines = text.rstrip().count("\n") + 1
+        remark = [(DIM, f" · {wording.count(lines, 'line') if lines > 1 else one_line(text)[:40]}")]
+    elif outcome != "not_started" and not (outcome == "ok" and ended.name in _SILENT):
+        body = _output(text, outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
+    return _block(outcome, [(BOLD, ended.name), ("", f" {one_line(ended.title)}".rstrip()), *remark], body, columns)
+
+
+def job(ended: JobEnded, info: JobInfo | None, columns: int) -> Iterator[Line]:
+    agent = info is not None and info.kind == "agent"
+    remark = (_colour(ended.outcome), f" · {wording.OUTCOMES[ended.outcome]}")
+    title = one_line(ended.title)
+    if title.startswith(wording.USER_RAN):
+        heading = [(BOLD, f"! {title.removeprefix(wording.USER_RAN)}"), *[remark] * (ended.outcome != "ok")]
+        body = _output(ended.text, ended.outcome, columns, USER_OUTPUT_LINES, style="")
+    else:
+        heading = [(BOLD, f"{'agent' if agent else 'job'} {ended.job_id}"), ("", f" {title}"), remark]
+        body = _output(ended.text, ended.outcome, columns, OUTPUT_LINES // 2, head=agent)
+    return _block(ended.outcome, heading, body, columns)
+
+
+def approval_detail(approval: Approval, columns: int) -> Iterator[Line]:
+    """All of it, with nothing hidden: control characters are spelled out, and long lines fold."""
+    lines = exact(approval.detail.rstrip("\n")).expandtabs(4).split("\n") if approval.detail else []
+    if approval.format == "diff":
+        for line in diff_lines(lines):
+            yield from _folded_diff(line, columns)
+    else:
+        for number, text in enumerate(lines):
+            mark = "$ " if approval.format == "command" and not number else "  "
+            yield from hang(fold([("", text)], columns - 2), [(DIM, mark)])
+
+
+def diff(text: str, columns: int, *, names: bool = True) -> Iterator[Line]:
+    for line in diff_lines(_diff_source(text), names=names):
+        yield from _folded_diff(line, columns) if line else [GAP]
+
+
+def _block(outcome: Outcome, heading: Line, body: list[Line], columns: int) -> Iterator[Line]:
+    yield from hang(wrap(heading, columns - 2), [(_colour(outcome), "● ")])
+    yield from [*body, GAP] if body else ()
+
+
+def _colour(outcome: Outcome) -> str:
+    return _COLOURS.get(outcome, YELLOW)
+
+
+def _output(
+    text: str, outcome: Outcome, columns: int, most: int, *, head: bool = False, style: str = DIM
+) -> list[Line]:
+    if outcome in ("interrupted", "unknown"):  # the rest explains the outcome to the model
+        text, head = text.partition("Output so far:\n")[2], False
+    text = text.strip("\n").rstrip()
+    if text in ("", "(no output)"):
+        return []
+    lines = text.split("\n", most)[:most] if head else text.rsplit("\n", most)[-most:]
+    # Of a line that a progress bar has drawn over and over, the last drawing counts.
+    shown = [[(style, "".join(split(line.rstrip("\r").rpartition("\r")[2][:2000])))] for line in lines]
+    room = columns - 4
+    rows = [row for line in shown for row in (islice(wrap(line, room), 4) if head else [clip(line, room)])]
+    if left_out := text.count("\n") + 1 - len(lines):
+        rows.insert(len(rows) if head else 0, [(DIM, f"… {wording.count(left_out, 'more line')}")])
+    return list(hang(rows, GUTTER, GUTTER))
+
+
+def _diff(text: str, columns: int) -> list[Line]:
+    lines = list(islice(diff_lines(_diff_source(text[:100_000])), DIFF_LINES + 1))
+    if len(lines) > DIFF_LINES:
+        lines[DIFF_LINES // 2 :] = [[(DIM, "    … /output shows the rest")]]
+    return [row for line in lines for row in islice(_folded_diff(line, columns), 3)]
+
+
+def _diff_source(text: str) -> list[str]:
+    return exact(text.replace("\r\n", "\n")).replace("\t", "    ").split("\n")
+
+
+def _folded_diff(line: Line, columns: int) -> Iterator[Line]:
+    if len(line) == 1:
+        return fold(line, columns)
+    number, (style, text) = line
+    return hang(fold([(style, text[2:])], max(columns - 8, 2)), [number, (style, text[:2])])

@@ -1,0 +1,54 @@
+"""Reaching outside the terminal: notices, the clipboard and the user's editor."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import anyio
+
+from midturn.core.errors import MidturnError
+from midturn.core.threads import in_thread
+
+# (a variable that must be set, the command)
+_CLIPBOARDS = (
+    ("HOME", ["pbcopy"]),
+    ("WAYLAND_DISPLAY", ["wl-copy"]),
+    ("DISPLAY", ["xclip", "-selection", "clipboard"]),
+)
+
+
+def notice(kind: str, text: str) -> str:
+    """The sequence that calls the user back. `text` is midturn's own."""
+    return {"bell": "\a", "desktop": f"\x1b]9;midturn: {text}\a"}.get(kind, "")
+
+
+def copy(text: str) -> str | None:
+    """Put text on this machine's clipboard, or else return the sequence that asks the terminal to. This blocks."""
+    import base64
+
+    for variable, command in () if "SSH_CONNECTION" in os.environ else _CLIPBOARDS:
+        if variable in os.environ and shutil.which(command[0]):
+            quiet = subprocess.DEVNULL
+            if not subprocess.run(command, input=text.encode(), stdout=quiet, stderr=quiet).returncode:
+                return None
+    return f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a"
+
+
+async def edit(text: str) -> str:
+    """`text` as the user's editor leaves it."""
+    import tempfile
+
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        with tempfile.TemporaryDirectory(prefix="midturn-") as folder:
+            path = Path(folder, "message.md")
+            await in_thread(path.write_text, text, "utf-8")
+            command = ["/bin/sh", "-c", f'exec {editor} "$1"', "sh", str(path)]
+            if status := (await anyio.run_process(command, stdout=None, stderr=None, check=False)).returncode:
+                raise MidturnError(f"{editor} ended with status {status}, so the message is as it was. Check $EDITOR.")
+            return (await in_thread(path.read_text, "utf-8-sig", "replace")).rstrip("\n")
+    except OSError as error:
+        raise MidturnError(f"Cannot edit the message in a file: {error.strerror}.") from None

@@ -1,0 +1,120 @@
+"""Styled lines, and fitting them to a width."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from prompt_toolkit.utils import get_cwidth
+
+from midturn.surfaces.text import plain
+
+Span = tuple[str, str]
+"""SGR parameters, and text without line breaks."""
+Line = list[Span]
+
+# Only the terminal's own palette, so that any theme stays readable.
+BOLD, DIM, ITALIC, UNDERLINE, REVERSE, STRUCK = "1", "2", "3", "4", "7", "9"
+RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN = "31", "32", "33", "34", "35", "36"
+
+GAP: Line = []
+"""A blank line between blocks. Several in a row make one."""
+INDENT: Line = [("", "  ")]
+
+# Where a row may end: after spaces, and between the characters of scripts that are written without spaces.
+_WORD = re.compile(r" +|[^ \u2e80-\ud7ff\uf900-\uffef]+|.[，。、；：！？）」』】》]*")
+
+
+def styled(*styles: str) -> str:
+    return ";".join(filter(None, styles))
+
+
+def split(text: str) -> list[str]:
+    """The lines of any text, ready to go into spans."""
+    return plain(text).expandtabs(4).split("\n")
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text[:1000]).split())
+
+
+def width(text: str) -> int:
+    return len(text) if text.isascii() else sum(map(get_cwidth, text))
+
+
+def width_of(line: Line) -> int:
+    return sum(width(text) for _, text in line)
+
+
+def clip(line: Line, columns: int) -> Line:
+    """The line, or as much of it as fits before an ellipsis."""
+    line = [(style, text[: columns * 2]) for style, text in line]
+    if width_of(line) <= columns:
+        return line
+    row = next(fold(line, max(columns - 1, 1)))
+    return [*row, (row[-1][0], "…")]
+
+
+def fold(line: Line, columns: int) -> Iterator[Line]:
+    """Rows that break at any character, so that none is dropped."""
+    row: Line = []
+    room = columns
+    for style, text in line:
+        start = 0
+        for at, character in enumerate(text):
+            if (needs := get_cwidth(character)) > room and room < columns:
+                yield [*row, (style, text[start:at])]
+                row, room, start = [], columns, at
+            room -= needs
+        row.append((style, text[start:]))
+    yield row
+
+
+def wrap(line: Line, columns: int) -> Iterator[Line]:
+    """Rows that break between words."""
+    if width_of(line) <= columns:
+        yield line
+        return
+    row: Line = []
+    used = 0
+    for word in _words(line):
+        needs = width_of(word)
+        if used and used + needs > columns:
+            yield row[:-1] if row[-1][1].isspace() else row
+            row, used = [], 0
+            if word[0][1].isspace():
+                continue
+        if needs > columns:
+            *whole, word = fold(word, columns)
+            yield from whole
+            needs = width_of(word)
+        row += word
+        used += needs
+    if row:
+        yield row
+
+
+def hang(rows: Iterable[Line], first: Line, rest: Line | None = None) -> Iterator[Line]:
+    """Put `first` before the first row, and `rest`, or as many spaces, before the others."""
+    rest = [("", " " * width_of(first))] if rest is None else rest
+    for number, row in enumerate(rows):
+        yield [*(rest if number else first), *row]
+
+
+def paragraph(text: str, columns: int, style: str = "", mark: Line = INDENT) -> Iterator[Line]:
+    """Any text, wrapped beside a mark."""
+    room = max(columns - width_of(mark), 2)
+    return hang((row for line in split(text) for row in wrap([(style, line)], room)), mark)
+
+
+def _words(line: Line) -> Iterator[Line]:
+    """A change of style does not end a word: a comma stays with the code span before it."""
+    word: Line = []
+    for style, text in line:
+        for number, piece in enumerate(_WORD.findall(text)):
+            if word and (number or piece.isspace() or word[-1][1].isspace()):
+                yield word
+                word = []
+            word.append((style, piece))
+    if word:
+        yield word

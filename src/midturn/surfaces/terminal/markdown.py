@@ -1,0 +1,177 @@
+"""Markdown, rendered a line at a time as it streams, so that the cost of a token does not grow with the reply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Generator, Iterator
+from functools import lru_cache
+
+from midturn.surfaces.terminal import tables
+from midturn.surfaces.terminal.highlight import Highlighter
+from midturn.surfaces.terminal.inline import load_parser, spans
+from midturn.surfaces.terminal.lines import (
+    BOLD,
+    DIM,
+    GAP,
+    INDENT,
+    ITALIC,
+    UNDERLINE,
+    Line,
+    fold,
+    hang,
+    split,
+    styled,
+    width_of,
+    wrap,
+)
+
+Load = Callable[[], object]
+"""Slow work that the next lines need done first. Whoever takes the lines runs it on a thread."""
+
+LONG_LINE = 1_200
+"""A line that grows past this is settled in pieces."""
+TABLE_ROWS = 60
+"""So is a table."""
+
+_FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
+_HEADING = re.compile(r" {0,3}(#{1,6}) +(.*?)(?: +#+)? *$")
+_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *$")
+_PREFIX = re.compile(r"( *)((?:> ?)*)(?:( *)([-*+]|\d{1,9}[.)]) +(\[[ xX]\] )?)?")
+
+
+class Markdown:
+    def __init__(self, columns: Callable[[], int]) -> None:
+        self._columns = columns
+        self._pending = ""
+        self._fence: re.Match[str] | None = None
+        self._code = Highlighter("")
+        self._table: list[str] = []
+        self._carried: tuple[Line, Line, Line] | None = None
+        """Of a long line: the prefixes of its next rows, and the last row so far, which may yet be filled."""
+
+    def feed(self, text: str) -> Iterator[Line | Load]:
+        """The lines that `text` settles."""
+        text, self._pending = self._pending + text, ""
+        if not load_parser.cache_info().currsize:
+            yield load_parser
+        *whole, last = text.split("\n")
+        for line in whole:
+            line = yield from self._pieces(line)
+            yield from self._line(_clean(line))
+        self._pending = yield from self._pieces(last)
+
+    def finish(self) -> Iterator[Line | Load]:
+        line, self._pending = self._pending, ""
+        if line.strip() or self._carried:
+            yield from self._line(_clean(line))
+        yield from self._end_table()
+
+    def unsettled(self) -> list[Line]:
+        """How the rest looks for now."""
+        line = _clean(self._pending)
+        if self._fence:
+            rows = fold(self._code_line(line, keep=False), self._room) if line.strip(" `~") else ()
+            return list(hang(rows, INDENT))
+        if line.lstrip().startswith("|") and not self._carried:
+            return self._table_rows(self._table)
+        rest = self._prose(line) if self._carried or line.strip(" `~#*->") else ()
+        return [*self._table_rows(self._table), *rest]
+
+    @property
+    def _room(self) -> int:
+        return self._columns() - width_of(INDENT)
+
+    def _pieces(self, line: str) -> Generator[Line, None, str]:
+        """Settle the start of a very long line, and return the rest."""
+        at = 0
+        while len(line) - at > LONG_LINE:
+            end = _breaking_point(line, at)
+            piece, at = _clean(line[at:end]), end
+            yield from self._end_table()
+            if self._fence:
+                yield [*INDENT, ("", piece)]
+                continue
+            first, rest, content = self._parts(piece)
+            *rows, last = wrap(content, max(self._columns() - width_of(first), 2))
+            last = [*last, ("", " ")] if piece.endswith(" ") else last
+            self._carried = (rest if rows else first, rest, last)
+            yield from hang(rows, first, rest)
+        return line[at:]
+
+    def _line(self, line: str) -> Iterator[Line | Load]:
+        if fence := self._fence:
+            if line.strip().startswith(fence[2]) and not line.strip().strip(fence[2][0]):
+                self._fence = None
+                yield GAP
+            else:  # the terminal wraps code itself, so that a copy of it has no breaks added
+                yield [*INDENT, *self._code_line(line, keep=True)]
+        elif line.lstrip().startswith("|") and not self._carried:
+            self._table.append(line)
+            if len(self._table) > TABLE_ROWS:
+                yield from self._end_table()
+        else:
+            yield from self._end_table()
+            if not self._carried and (fence := _FENCE.match(line)):
+                self._fence, self._code = fence, Highlighter(fence[3])
+                yield GAP
+                yield self._code.load
+            else:
+                rows = list(self._prose(line)) if line.strip() or self._carried else [GAP]
+                self._carried = None
+                yield from rows
+
+    def _code_line(self, line: str, *, keep: bool) -> Line:
+        assert self._fence
+        return [*INDENT, *self._code.line(line.removeprefix(self._fence[1]), keep=keep)]
+
+    def _prose(self, line: str) -> Iterator[Line]:
+        if _RULE.match(line) and not self._carried:
+            return iter([[*INDENT, (DIM, "─" * min(self._room, 40))]])
+        first, rest, content = self._parts(line)
+        return hang(wrap(content, max(self._columns() - width_of(first), 2)), first, rest)
+
+    def _parts(self, line: str) -> tuple[Line, Line, Line]:
+        """What goes before a line's first row and before its others, and its content."""
+        if self._carried:
+            first, rest, start = self._carried
+            return first, rest, start + spans(line)
+        if heading := _HEADING.match(line):
+            return INDENT, INDENT, spans(heading[2], styled(BOLD, UNDERLINE if len(heading[1]) == 1 else ""))
+        prefix = _PREFIX.match(line)
+        assert prefix
+        indent, quotes, inner, marker, box = prefix.groups("")
+        lead: Line = [*INDENT, ("", indent[:24]), (DIM, "│ " * quotes[:8].count(">")), ("", inner[:24])]
+        if box:
+            marker = "☐" if box[1] == " " else "☑"
+        mark = ("• " if marker in "-*+" else f"{marker} ") if marker else ""
+        content = spans(line[prefix.end() :], ITALIC if quotes else "")
+        return [*lead, ("", mark)], [*lead, ("", " " * len(mark))], content
+
+    def _end_table(self) -> list[Line]:
+        rows, self._table = self._table, []
+        return self._table_rows(rows)
+
+    def _table_rows(self, rows: list[str]) -> list[Line]:
+        return list(hang(_laid_out(tuple(rows), self._room), INDENT)) if rows else []
+
+
+@lru_cache(1)
+def _laid_out(rows: tuple[str, ...], columns: int) -> list[Line]:
+    return list(tables.render(rows, columns))
+
+
+def render(text: str, columns: int) -> Iterator[Line | Load]:
+    markdown = Markdown(lambda: columns)
+    yield from markdown.feed(text.strip())
+    yield from markdown.finish()
+
+
+def _clean(line: str) -> str:
+    return "".join(split(line))
+
+
+def _breaking_point(line: str, start: int) -> int:
+    """After a space, and if possible one that is not inside code or emphasis."""
+    spaces = [found.end() for found in re.compile(" ").finditer(line, start + LONG_LINE // 2, start + LONG_LINE)]
+    outside = (at for at in spaces[:30] if not (line.count("`", start, at) % 2 or line.count("**", start, at) % 2))
+    return next(outside, spaces[0] if spaces else start + LONG_LINE)

@@ -1,0 +1,165 @@
+"""A session's view as live rows: running work, pending messages, an approval, a side question, the status."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+
+from midturn.core.messages import Message
+from midturn.core.view import Approval, Question, Running, View
+from midturn.surfaces.terminal import blocks, markdown, wording
+from midturn.surfaces.terminal.inline import load_parser
+from midturn.surfaces.terminal.lines import (
+    BOLD,
+    CYAN,
+    DIM,
+    INDENT,
+    ITALIC,
+    MAGENTA,
+    RED,
+    YELLOW,
+    Line,
+    clip,
+    fold,
+    hang,
+    one_line,
+    paragraph,
+    split,
+    styled,
+    width_of,
+)
+from midturn.surfaces.text import exact
+from midturn.workspace import mentions
+
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+SPINNER_SECONDS = 0.1
+MOST_JOBS = 6
+MOST_PENDING = 4
+FULL_CONTEXT = 0.8
+
+_STATES = {"pausing": "Pausing after this step", "paused": "Paused", "stopping": "Stopping"}
+
+
+def thinking(view: View, columns: int) -> list[Line]:
+    if view.activity != "thinking":
+        return []
+    # Wrapping from a place that seldom moves keeps the words from jumping about.
+    recent = view.thinking[max(len(view.thinking) // 1000 - 1, 0) * 1000 :].strip()
+    return [row for row in paragraph(recent, columns, styled(DIM, ITALIC)) if width_of(row) > 2][-3:]
+
+
+def running(view: View, columns: int, room: int) -> list[Line]:
+    """What the turn waits for, with its latest output, and then the jobs."""
+    calls = sorted(view.running, key=lambda each: not each.foreground)
+    shown = calls[: max(min(MOST_JOBS, room), 1)]
+    spare = max(room - len(shown), 0) // max(len(shown), 1)
+    rows = [row for each in shown for row in _running(each, columns, spare)]
+    if len(calls) > len(shown):
+        rows.append([*INDENT, (DIM, f"… and {len(calls) - len(shown)} more: /jobs")])
+    return rows
+
+
+def _running(each: Running, columns: int, spare: int) -> Iterator[Line]:
+    name, title = each.name, one_line(each.title)
+    own = title.startswith(wording.USER_RAN)
+    if own:
+        name, title = "!", title.removeprefix(wording.USER_RAN)
+    elif each.job and each.name != "workflow":
+        name = f"{wording.KINDS[each.job.kind]} {each.job.id}"
+    age = f" · {wording.duration(each.seconds)}" if each.seconds >= 1 else ""
+    yield [*clip([(CYAN, "○ "), (BOLD, name), ("", f" {title}")], columns - len(age)), (DIM, age)]
+    agent = each.job is not None and each.job.kind == "agent"
+    most = min(spare, blocks.OUTPUT_LINES if (each.foreground or own) and not agent else 1)
+    if most and each.output.strip():
+        for line in each.output.rstrip().rsplit("\n", most)[-most:]:
+            yield clip([*blocks.GUTTER, (DIM, "".join(split(line.rstrip("\r").rpartition("\r")[2])))], columns)
+
+
+def activity(view: View, seconds: float | None) -> list[Line]:
+    if view.status == "idle" or view.approval:
+        return []
+    mark = "‖" if view.status == "paused" else SPINNER[int(time.monotonic() / SPINNER_SECONDS) % len(SPINNER)]
+    text = _STATES.get(view.status) or view.activity[:1].upper() + view.activity[1:]
+    age = f" · {wording.duration(seconds)}" if seconds and seconds >= 1 and view.status != "paused" else ""
+    return [[(YELLOW if view.status in _STATES else CYAN, f"{mark} {one_line(text)}"), (DIM, age)]]
+
+
+def users_pending(view: View) -> list[Message]:
+    return [message for message in view.pending if message.source == "user"]
+
+
+def pending(view: View, columns: int) -> list[Line]:
+    messages = users_pending(view)
+    rows = [clip([*INDENT, *pending_line(message)], columns) for message in messages[-MOST_PENDING:]]
+    if len(messages) > MOST_PENDING:
+        rows[0] = [*INDENT, (DIM, f"… {len(messages) - MOST_PENDING + 1} earlier: /queue")]
+    return rows
+
+
+def pending_line(message: Message) -> Line:
+    label = (YELLOW if message.parked else DIM, f"↳ {wording.waiting(message)}: ")
+    return [label, ("", one_line(mentions.typed(message.text)))]
+
+
+def approval(asked: Approval, detail: list[Line] | None, columns: int) -> list[Line]:
+    """Without `detail`, that was too long for the panel and is in the scrollback."""
+    who = f"{one_line(asked.asker)} asks: " if asked.asker else ""
+    title = "" if asked.format == "command" and detail else f" {exact(asked.title)}"
+    heading = [(styled(BOLD, YELLOW), f"{who}Allow {asked.tool}?"), ("", title)]
+    choices: list[Line] = [[(BOLD, "y"), ("", " yes · "), (BOLD, "n"), ("", " no")]]
+    if asked.rule:
+        choices[0] += [("", " · "), (BOLD, "a"), ("", f" always allow {exact(asked.rule)}")]
+    choices.append([(DIM, "Type the letter, then Enter. Any other text steers.")])
+    body = [[(DIM, "(shown in full above)")]] if detail is None else detail
+    return _boxed([clip(heading, columns - 2), *body, *(r for c in choices for r in fold(c, columns - 2))], YELLOW)
+
+
+def question(asked: Question, columns: int, room: int) -> list[Line]:
+    heading = clip([(styled(BOLD, MAGENTA), "btw "), (BOLD, one_line(asked.text))], columns - 2)
+    rows = _answer(asked.answer[-4000:], columns, load_parser.cache_info().currsize > 0)
+    if len(rows) > room:
+        rows = [[(DIM, "… /btw shows all of it")], *rows[len(rows) - room + 1 :]]
+    if asked.state == "answering":
+        rows = rows or [[(DIM, "Answering. The turn is not disturbed.")]]
+    elif asked.state == "answered":
+        rows = [*rows, [(DIM, "The model's own thread has not seen this. /share hands it over.")]]
+    else:
+        rows = [*rows, *paragraph(asked.error or "Cancelled.", columns - 2, RED, [])]
+    return _boxed([heading, *rows], MAGENTA)
+
+
+@lru_cache(1)
+def _answer(text: str, columns: int, parser_ready: bool) -> list[Line]:
+    if not parser_ready:
+        return list(paragraph(text.strip(), columns - 2, mark=[])) if text.strip() else []
+    lines = (line for line in markdown.render(text, columns) if isinstance(line, list))
+    return [row for line in lines for row in fold(line[1:], columns - 2)]
+
+
+def status(view: View, mode: str | None, hints: list[str], columns: int) -> Line:
+    """When the width is short, the least needed parts go: later hints first, then the figures."""
+    facts: list[tuple[str, str]] = [(DIM, one_line(view.model) + (f" {view.effort}" if view.effort else ""))]
+    if view.context_tokens and view.context_window:
+        used = view.context_tokens / view.context_window
+        facts.append((YELLOW if used >= FULL_CONTEXT else DIM, f"{used:.0%} context"))
+    elif view.context_tokens:
+        facts.append((DIM, f"{wording.tokens(view.context_tokens)} context"))
+    if view.usage.cost:
+        facts.append((DIM, wording.dollars(view.usage.cost)))
+    modes = [(styled(BOLD, MAGENTA), "plan mode")] * view.plan + [(BOLD, mode or "")] * (mode not in (None, "insert"))
+    while True:
+        left = [*INDENT, *[span for fact in modes + facts for span in ((DIM, " · "), fact)][1:]]
+        right: Line = [(DIM, " · ".join(hints))]
+        if (space := columns - width_of(left) - width_of(right)) >= 2:
+            return [*left, ("", " " * space), *right]
+        if len(hints) > 1:
+            hints = hints[:-1]
+        elif len(facts) > 1:
+            facts.pop()
+        else:
+            return clip([*clip(left, max(columns - width_of(right) - 2, columns // 2)), ("", "  "), *right], columns)
+
+
+def _boxed(rows: list[Line], colour: str) -> list[Line]:
+    return list(hang(rows, [(colour, "▌ ")], [(colour, "▌ ")]))

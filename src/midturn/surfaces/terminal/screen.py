@@ -1,0 +1,167 @@
+"""The terminal's output: lines for its scrollback, and below them live rows that are redrawn in place."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import termios
+from itertools import groupby
+from operator import itemgetter
+
+import anyio
+
+from midturn.core.signal import Signal
+from midturn.surfaces.terminal.lines import GAP, Line, width_of
+from midturn.surfaces.text import plain
+
+BACKLOG_LINES = 200
+"""Whoever prints waits once this many lines are undrawn, so a slow terminal costs neither memory nor time."""
+
+_PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
+_KITTY_QUERY, _KITTY_ON, _KITTY_OFF = "\x1b[?u", "\x1b[>1u", "\x1b[<u"
+_FRAME_START, _FRAME_END = "\x1b[?2026h\x1b[?25l", "\x1b[?25h\x1b[?2026l"
+_WRAP_OFF, _WRAP_ON = "\x1b[?7l", "\x1b[?7h"
+_ERASE_ROW, _ERASE_BELOW = "\x1b[K", "\x1b[J"
+_COLOUR = re.compile(r"\b3\d\b;?")
+
+
+class Screen:
+    def __init__(self, input: int = 0, output: int = 1) -> None:
+        self.columns, self.rows = 80, 24
+        self.lent = True
+        """Whether another program has the terminal."""
+        self.drained = Signal()
+        self._input, self._output = input, output
+        self._colour = not os.environ.get("NO_COLOR")
+        self._cooked = termios.tcgetattr(input)
+        self._kitty = False
+        self._unsent = bytearray()
+        self._printed: list[Line] = []
+        self._after_gap = False
+        self._live: list[Line] = []
+        self._cursor = (0, 0)
+        self._stale = True
+        self.measure()
+
+    # Modes
+
+    def take(self) -> None:
+        """Keys typed before this are kept."""
+        self._cooked = termios.tcgetattr(self._input)
+        raw = termios.tcgetattr(self._input)
+        raw[0] &= ~(termios.IXON | termios.IXOFF | termios.ICRNL | termios.INLCR | termios.IGNCR)
+        raw[3] &= ~(termios.ECHO | termios.ICANON | termios.IEXTEN | termios.ISIG)
+        raw[6][termios.VMIN], raw[6][termios.VTIME] = 1, 0
+        termios.tcsetattr(self._input, termios.TCSANOW, raw)
+        self.send(_PASTE_ON + _KITTY_QUERY)
+        self.lent, self._stale = False, True
+
+    def use_kitty_keys(self) -> None:
+        if not self._kitty:
+            self._kitty = True
+            self.send(_KITTY_ON)
+
+    async def give_back(self) -> None:
+        """Leave the terminal as it was found, even if it has hung up or takes no output."""
+        if self.lent:
+            return
+        self.draw([], (0, 0))
+        self.send(_PASTE_OFF + (_KITTY_OFF if self._kitty else ""))
+        self.lent, self._kitty = True, False
+        with anyio.move_on_after(0.5, shield=True):
+            await self.flush()
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(self._input, termios.TCSANOW, self._cooked)
+
+    # Drawing
+
+    def measure(self) -> None:
+        """Notice a new size. Terminals rewrap their rows when narrowed, which moves the cursor away from the top."""
+        with contextlib.suppress(OSError):
+            size = os.get_terminal_size(self._output)
+            columns, rows = size.columns or 80, size.lines or 24
+            if (columns, rows) != (self.columns, self.rows):
+                row, column = self._cursor
+                above = sum(max(-(-width_of(line) // columns), 1) for line in self._live[:row])
+                self._cursor = (above + column // columns, 0)
+                self._live, self._stale = [], True
+                self.columns, self.rows = columns, rows
+
+    @property
+    def width(self) -> int:
+        """Of a row. The last column stays free, since terminals disagree on what writing there does."""
+        return max(self.columns - 1, 12)
+
+    @property
+    def backlog(self) -> int:
+        return len(self._printed)
+
+    @property
+    def after_gap(self) -> bool:
+        return self._after_gap
+
+    def print(self, line: Line) -> None:
+        """Add a line to the scrollback, with the next frame."""
+        if line or not self._after_gap:
+            self._printed.append(line)
+        self._after_gap = line == GAP
+
+    def draw(self, live: list[Line], cursor: tuple[int, int]) -> None:
+        """Make a frame of the lines printed since the last one, and these rows below them."""
+        if not self._printed and not self._stale and (live, cursor) == (self._live, self._cursor):
+            return
+        frame = [_FRAME_START, "\r", _up(self._cursor[0])]
+        known = [] if self._printed or self._stale else self._live
+        if not known:
+            # Erasing all at once from the top left corner makes some terminals save the screen to their scrollback.
+            frame.append(f"{_ERASE_ROW} {_ERASE_BELOW}\r")
+        frame += (f"{self._encode(line)}\r\n" for line in self._printed)
+        rows = ("" if known[at : at + 1] == [row] else _ERASE_ROW + self._encode(row) for at, row in enumerate(live))
+        frame += [_WRAP_OFF, "\r\n".join(rows), _WRAP_ON]
+        last = max(len(live) - 1, 0)
+        if len(known) > len(live):
+            frame.append(f"\r\n{_ERASE_BELOW}" if live else _ERASE_BELOW)
+            last = len(live)
+        frame += ["\r", _up(last - cursor[0]), f"\x1b[{cursor[1]}C" if cursor[1] else "", _FRAME_END]
+        self.send("".join(frame))
+        self._printed, self._live, self._cursor, self._stale = [], live, cursor, False
+
+    def clear(self) -> None:
+        self.send("\x1b[H\x1b[2J")
+        self._cursor, self._stale = (0, 0), True
+
+    def send(self, sequence: str) -> None:
+        """For the terminal to obey. Text goes through `print` and `draw`."""
+        self._unsent += sequence.encode(errors="replace")
+
+    async def flush(self) -> None:
+        """Write what is waiting. A terminal that is stuck holds up only this task."""
+        while self._unsent:
+            try:
+                # The shell shares this open file, so it is never left non-blocking.
+                os.set_blocking(self._output, False)
+                try:
+                    del self._unsent[: os.write(self._output, self._unsent)]
+                finally:
+                    os.set_blocking(self._output, True)
+            except BlockingIOError:
+                with contextlib.suppress(anyio.BusyResourceError):
+                    await anyio.wait_writable(self._output)
+                await anyio.lowlevel.checkpoint()
+            except OSError:  # it has hung up, which the keyboard reports
+                self._unsent.clear()
+        self.drained.fire()
+
+    def _encode(self, line: Line) -> str:
+        """All text passes through here, so none of it can carry an escape."""
+        parts = []
+        for style, spans in groupby(line, itemgetter(0)):
+            text = plain("".join(text for _, text in spans)).replace("\n", " ").replace("\t", " ")
+            style = style if self._colour else _COLOUR.sub("", style).rstrip(";")
+            parts.append(f"\x1b[{style}m{text}\x1b[0m" if style else text)
+        return "".join(parts)
+
+
+def _up(rows: int) -> str:
+    return f"\x1b[{rows}A" if rows > 0 else ""

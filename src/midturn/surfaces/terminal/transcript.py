@@ -1,0 +1,126 @@
+"""A session's events as lines for the scrollback, the same live and when a stored session is shown again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from midturn.core import events as e
+from midturn.core.messages import Cut, Message, text_in
+from midturn.core.view import JobInfo
+from midturn.surfaces.terminal import blocks, wording
+from midturn.surfaces.terminal.lines import DIM, GAP, INDENT, RED, YELLOW, Line, one_line
+from midturn.surfaces.terminal.markdown import Load, Markdown
+
+RECENT_RECORDS = 60
+"""How much of a stored conversation is shown on opening it."""
+LONG_TURN_SECONDS = 10
+
+_CUT: dict[Cut, str] = {
+    "steer": "cut by your message",
+    "stop": "cut",
+    "error": "cut by a failure",
+    "length": "cut by the output limit",
+}
+_SHOWN = (e.Delivered, e.Replied, e.CallEnded, e.JobEnded, e.TurnEnded, e.Compacted)
+
+
+class Transcript:
+    def __init__(self, columns: Callable[[], int]) -> None:
+        self.last_result: e.CallEnded | e.JobEnded | None = None
+        self.diffs_seen: set[str | None] = set()
+        """The calls whose diff an approval has already put in the scrollback."""
+        self._columns = columns
+        self._reply: Markdown | None = None
+        self._streamed: list[str] = []
+        self._jobs: dict[int, JobInfo] = {}
+        self._ended_as_calls: set[int | None] = set()
+
+    def unsettled(self) -> list[Line]:
+        return self._reply.unsettled() if self._reply else []
+
+    def recent(self, records: list[e.Record]) -> Iterator[Line | Load]:
+        shown = (at for at in range(len(records) - 1, -1, -1) if isinstance(records[at], _SHOWN))
+        start = next((at + 1 for number, at in enumerate(shown) if number == RECENT_RECORDS), 0)
+        if start:
+            yield from self._note("Earlier messages are not shown. /export writes them all to a file.")
+        for record in records[start:]:
+            yield from self.lines(record)
+
+    def lines(self, event: e.Event) -> Iterator[Line | Load]:
+        match event:
+            case e.TextDelta():
+                yield from self._stream(event.text)
+            case e.Snapshot():
+                yield from self._catch_up(event.view.text)
+            case e.Replied():
+                yield from self._end_reply(event)
+            case e.Delivered():
+                for message in event.messages:
+                    yield from self._message(message)
+            case e.CallEnded():
+                self.last_result = event
+                if event.job_id and event.result.outcome != "detached":
+                    self._ended_as_calls.add(event.job_id)
+                yield from blocks.call(event, self._columns(), diff_seen=event.result.call_id in self.diffs_seen)
+            case e.JobStarted():
+                self._jobs[event.job.id] = event.job
+            case e.JobEnded() if event.job_id not in self._ended_as_calls:
+                self.last_result = event
+                yield from blocks.job(event, self._jobs.pop(event.job_id, None), self._columns())
+            case e.TurnEnded():
+                yield from self._end_turn(event)
+            case e.Retrying():
+                retry = f"Retry {event.attempt} of {event.of} in {event.seconds:.1f} s."
+                yield from self._note(f"{event.cause} {retry}", YELLOW, "!")
+            case e.Warned():
+                yield from self._note(event.text, YELLOW, "!")
+            case e.Compacted():
+                yield from self._note("The conversation was compacted into a summary. The journal keeps all of it.")
+            case e.Rewound():
+                what = ["the conversation"] * event.conversation + [wording.count(len(event.files), "file")]
+                yield from self._note(f"Put back {' and '.join(what)}. /redo takes that back.", YELLOW, "↶")
+            case e.Redone():
+                yield from self._note("Redone.", YELLOW, "↷")
+
+    def _note(self, text: str, style: str = DIM, mark: str = " ") -> Iterator[Line]:
+        return blocks.note(text, self._columns(), style, mark)
+
+    def _stream(self, text: str) -> Iterator[Line | Load]:
+        if not self._reply:
+            if not (text := text.lstrip()):
+                return
+            self._reply = Markdown(self._columns)
+            yield GAP
+        self._streamed.append(text)
+        yield from self._reply.feed(text)
+
+    def _catch_up(self, whole: str) -> Iterator[Line | Load]:
+        """Show what of the reply so far did not come as deltas."""
+        return self._stream(whole.lstrip()[sum(map(len, self._streamed)) :])
+
+    def _end_reply(self, event: e.Replied) -> Iterator[Line | Load]:
+        yield from self._catch_up(text_in(event.parts))
+        if self._reply:
+            yield from self._reply.finish()
+            if event.cut:
+                yield [*INDENT, (DIM, f"[{_CUT[event.cut]}]")]
+            yield GAP
+        self._reply, self._streamed = None, []
+
+    def _message(self, message: Message) -> Iterator[Line]:
+        if message.source == "user":
+            yield from blocks.message(message, self._columns())
+        elif message.source == "agent-message" or (message.source == "system" and not message.quiet):
+            yield from self._note(one_line(message.text), DIM, "↳")
+        elif message.id.startswith("wrap-up"):
+            yield from self._note("Time is nearly up, so the model was asked to wrap up.", DIM, "↳")
+
+    def _end_turn(self, event: e.TurnEnded) -> Iterator[Line]:
+        if event.reason == "done":
+            if event.seconds >= LONG_TURN_SECONDS:
+                cost = f" · {wording.dollars(event.usage.cost)}" if event.usage.cost else ""
+                yield from self._note(f"Done in {wording.duration(event.seconds)}{cost}")
+            return
+        text = f"Stopped. {event.detail}".strip() if event.reason == "stopped" else event.detail
+        spared = "".join(f"\nJob {job.id} still runs: {job.title}" for job in event.jobs)
+        yield from self._note(text + spared, RED if event.reason == "error" else YELLOW, "■")
