@@ -10,8 +10,9 @@ import re
 import sys
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
 
 MAX_CHARACTERS = 50_000
 MAX_LINE_CHARACTERS = 500
@@ -19,16 +20,22 @@ MAX_ALTERNATIVES = 1_000
 BLOCK_BYTES = 64 * 1024
 
 Request = dict[str, Any]
-Rule = tuple[re.Pattern[str], bool]
-"""Absolute paths, a folder's with a slash at its end, and whether they are ignored."""
 
 _GLOB_PARTS = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\?|\[[!^]?+\]?+[^\]]*\]|\\.|.", re.S)
+
+
+class Rule(NamedTuple):
+    """A line of a .gitignore. If anchored it matches absolute paths, else names. A folder's ends in a slash."""
+
+    pattern: re.Pattern[str]
+    anchored: bool
+    ignores: bool
 
 
 def translate(glob: str) -> str:
     """A regular expression for the relative paths that a glob matches, by the rules of .gitignore.
 
-    It matches nothing below such a path, as pathspec's would, since an ignored folder can still be searched by name.
+    Nothing below such a path matches, since an ignored folder can still be searched by name.
     """
     expression = "" if "/" in glob else "(?:.*/)?"
     for part in _GLOB_PARTS.finditer(glob := glob.removeprefix("/")):
@@ -56,8 +63,8 @@ def without_braces(glob: str) -> Iterator[str]:
 
 
 def name_filter(glob: str, root: str) -> re.Pattern[str]:
-    if root != "/" and glob.startswith(f"{root}/"):
-        glob = glob.removeprefix(root)
+    if glob.startswith(root):
+        glob = "/" + glob.removeprefix(root)
     if ".." in glob.split("/") or glob.startswith("~/"):
         sys.exit("A glob cannot leave the folder that is searched. Give the folder as path.")
     negated, glob = glob.startswith("!"), re.sub(r"^\./", "/", glob.removeprefix("!"))
@@ -72,55 +79,72 @@ def name_filter(glob: str, root: str) -> re.Pattern[str]:
         sys.exit(f"{glob} is not a valid glob: {error.msg}.")
 
 
-def rules_in(folder: str) -> list[Rule]:
-    rules = []
-    for line in lines_of(os.path.join(folder, ".gitignore")):
+def rules_in(folder: str) -> Iterator[Rule]:
+    for line in lines_of(folder + ".gitignore"):
         line = line if line.endswith("\\ ") else line.rstrip()
         if line and not line.startswith("#"):
             glob = line.removeprefix("!")
             ending = "(?<!/)/" if glob.endswith("/") else "(?<!/)/?"
+            glob = glob.removesuffix("/")
+            anchored = "/" in glob
+            expression = re.escape(folder) + translate(glob) if anchored else translate(f"/{glob}")
             try:
-                expression = re.escape(os.path.join(folder, "")) + translate(glob.removesuffix("/")) + ending
-                rules.append((re.compile(expression, re.S), glob == line))
+                yield Rule(re.compile(expression + ending, re.S), anchored, ignores=not line.startswith("!"))
             except re.error:
                 continue
-    return rules
 
 
-def upwards(folder: str) -> list[str]:
-    """The folder and its parents, up to the top of its repository."""
-    parent = os.path.dirname(folder)
-    return [folder] if parent == folder or is_repository(folder) else [folder, *upwards(parent)]
+def parent(path: str) -> str:
+    return path[: path.rfind("/", 0, -1) + 1]
 
 
-def is_repository(folder: str) -> bool:
-    return os.path.exists(os.path.join(folder, ".git"))
+@cache
+def repository(folder: str) -> str | None:
+    if os.path.exists(folder + ".git"):
+        return folder
+    return None if folder == "/" else repository(parent(folder))
 
 
-def walk(folder: str, rules: list[Rule], in_repository: bool) -> Iterator[str]:
-    rules = rules_in(folder) if in_repository and is_repository(folder) else rules + rules_in(folder)
+@cache
+def rules_for(folder: str) -> list[Rule]:
+    """Those of the folder and of its parents within its repository. The first that matches decides."""
+    inherited = [] if folder in ("/", repository(folder)) else rules_for(parent(folder))
+    return list(rules_in(folder))[::-1] + inherited
+
+
+def ignored(path: str) -> bool:
+    folder = parent(path)
+    name = path[len(folder) :]
+    for pattern, anchored, ignores in rules_for(folder):
+        if pattern.fullmatch(path if anchored else name):
+            return ignores
+    return name in (".git", ".git/")
+
+
+@cache
+def reachable(folder: str, root: str) -> bool:
+    return folder == root or (reachable(parent(folder), root) and not ignored(folder))
+
+
+def walk(folder: str) -> Iterator[str]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError:
         return
     for entry in entries:
-        is_folder = entry.is_dir(follow_symlinks=False)
-        path = entry.path + "/" * is_folder
-        if entry.name == ".git" or next((ignored for rule, ignored in reversed(rules) if rule.fullmatch(path)), False):
-            continue
-        if is_folder:
-            yield from walk(entry.path, rules, in_repository)
-        elif entry.is_file(follow_symlinks=False):
+        if entry.is_file(follow_symlinks=False):
             yield entry.path
+        elif entry.is_dir(follow_symlinks=False) and not ignored(entry.path + "/"):
+            yield from walk(entry.path + "/")
 
 
-def ask_rg(request: Request, root: str, in_repository: bool) -> list[str] | None:
+def ask_rg(request: Request, root: str) -> list[str] | None:
     """None if it cannot say, as for a pattern that its own dialect lacks or reads differently."""
     import subprocess
 
     options = ["--no-config", "--null", "--hidden", "--glob=!.git", "--no-messages", "--no-ignore-messages"]
     options += ["--no-ignore-dot", "--no-ignore-global", "--no-ignore-exclude"]
-    options += [] if in_repository else ["--no-require-git"]
+    options += [] if repository(root) else ["--no-require-git"]
     if request["tool"] == "glob" or re.search(r"\\[<>AZ]|\\b\{|\0", request["pattern"]):
         options += ["--files"]
     else:
@@ -136,14 +160,12 @@ def ask_rg(request: Request, root: str, in_repository: bool) -> list[str] | None
 
 
 def files(request: Request, root: str, glob: str | None) -> Iterator[str]:
+    root = os.path.join(root, "")
     wanted = name_filter(glob or "*", root)
-    top_down = upwards(root)[::-1]
-    in_repository = is_repository(top_down[0])
-    found: Iterable[str] | None = ask_rg(request, root, in_repository) if request["rg"] else None
-    if found is None:
-        found = walk(root, [rule for parent in top_down[:-1] for rule in rules_in(parent)], in_repository)
-    start = len(os.path.join(root, ""))
-    return (path for path in found if wanted.match(path[start:]))
+    named = ask_rg(request, root) if request["rg"] else None
+    for path in walk(root) if named is None else named:
+        if wanted.match(path[len(root) :]) and reachable(parent(path), root) and not ignored(path):
+            yield path
 
 
 def lines_of(path: str) -> Iterator[str]:
