@@ -53,7 +53,7 @@ class Guard:
             return refusal("forbidden", "The Origin header names another site. Only midturn's own page may call it.")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         proven = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
-        if scope["path"].startswith("/api") and not proven:
+        if scope["path"].startswith("/api/") and not proven:
             advice = "Send `Authorization: Bearer TOKEN`, with MIDTURN_TOKEN or the one that `midturn serve` printed."
             return refusal("unauthorized", f"The token is missing or wrong. {advice}", {"www-authenticate": "Bearer"})
         return None

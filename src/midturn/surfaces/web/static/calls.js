@@ -36,7 +36,7 @@ export class Call {
 
   constructor({ name, title }, toBackground) {
     this.#label = [el("span.name", name), el("span.title", { title }, title)];
-    const aside = el("button.quiet.small", { title: "Let the turn go on without it", onclick: toBackground }, "Background");
+    const aside = el("button.small", { title: "Let the turn go on without it", onclick: toBackground }, "To background");
     const slow = ["bash", "sub_agent", "workflow"].includes(name) || name.startsWith("mcp__");
     this.node.append(el("div.head", icon("spin"), this.#label, slow && aside, this.#age), this.#output);
     this.node.dataset.outcome = "running";

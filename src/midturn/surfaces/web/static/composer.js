@@ -33,7 +33,11 @@ export class Composer {
       resume: () => session.inOrder("/resume"),
     };
     for (const [id, click] of Object.entries(clicks)) {
-      $(id).onclick = reporting(() => (this.focus(), click()));
+      $(id).onclick = reporting((event) => {
+        this.focus();
+        // Resume appears where Stop or Pause was, under the second half of a double click.
+        if (id !== "resume" || event.detail < 2) return click();
+      });
     }
     this.#changed();
   }

@@ -31,10 +31,10 @@ export class Panels {
   }
 
   show() {
-    const { view, running } = this.#session;
+    const { view } = this.#session;
     this.#lists.approval.show(view?.approval ? [view.approval] : []);
     this.#lists.question.show(view?.question ? [view.question] : []);
-    this.#lists.jobs.show(running.filter((each) => each.job));
+    this.#lists.jobs.show(view?.running.filter((each) => each.job) ?? []);
     this.#lists.queue.show(this.#pending);
   }
 
@@ -70,8 +70,8 @@ function approvalCard({ id, tool, title, detail, format, rule, asker }, session,
     el(
       "div.buttons",
       button("button.primary", "yes", "Allow"),
-      rule && button("button.always", "always", "Always allow ", el("code", exact(rule))),
       button("button", "no", "Deny"),
+      rule && button("button.always", "always", "Always allow ", el("code", exact(rule))),
       el("span.aside", "or type a steer instead"),
     ),
   );
@@ -107,10 +107,11 @@ function jobRow({ job }, session) {
   const summary = el("summary", icon("spin"), kind, el("span.title", job.title), icon("chevron"));
   const node = el("li.job", el("details.fold", summary, output), el("div.tools", watch, age, kill));
   const update = (running) => {
+    const progress = session.progress(running.id);
     setText(kind, `job ${job.id} · ${JOB_KINDS[running.job.kind]}`);
-    setText(age, duration(running.seconds));
+    setText(age, duration(progress.seconds));
     Object.assign(watch, { hidden: !running.job.session, href: `#session=${running.job.session}` });
-    showOutput(output, running.output);
+    showOutput(output, progress.output);
   };
   return { node, update };
 }

@@ -118,7 +118,8 @@ export class Screen {
     this.composer.show();
     showStatus(session);
     setText($("title"), title || (session.id && !view ? "" : "New session"));
-    setText($("folder"), dotted(view?.folder, session.id));
+    setText($("folder"), dotted(view?.folder.split("/").at(-1), session.id));
+    $("folder").title = view?.folder ?? "";
     setText($("plan"), view?.plan ? "Leave plan mode" : "Plan mode: only read");
     Object.assign($("parent"), { hidden: !parent, href: `#session=${parent}` });
     $("welcome").hidden = Boolean(session.id && (!view || title || view.status !== "idle"));

@@ -5,7 +5,7 @@ import { api, stream } from "./api.js";
 const RETRY_MS = [100, 500, 1000, 2000];
 const OUTPUT_KEPT = 8000;
 
-export const runningKey = (callId, jobId) => callId ?? `job ${jobId}`;
+const runningKey = (callId, jobId) => callId ?? `job ${jobId}`;
 
 /** Dispatches "event" for each event, "change" after each batch, "created", and "gone" if there is no such session. */
 export class Session extends EventTarget {
@@ -16,10 +16,11 @@ export class Session extends EventTarget {
   left = false;
   #seq = 0;
   #missed = false;
-  #outputs = new Map();
+  #running = new Map();
   #following = null;
   #line = Promise.resolve();
   #inLine = [];
+  #commanded = false;
 
   /** With no id, the session is made by its first command. */
   constructor(id) {
@@ -61,6 +62,7 @@ export class Session extends EventTarget {
       if (!this.id) await this.#create();
       return this.call("POST", path, fields);
     });
+    this.#commanded = true;
     this.#inLine.push(path);
     this.#line = done.catch(() => {}).then(() => this.#inLine.shift());
     return done;
@@ -74,8 +76,8 @@ export class Session extends EventTarget {
 
   escape() {
     if (this.view?.question || this.#inLine.includes("/questions")) return this.inOrder("/escape");
-    // The view may be a moment behind, so it is not asked whether there is anything to stop.
-    return this.stop();
+    // The view may be a moment behind a command from here. Otherwise it is believed, so a stored session stays so.
+    if (this.view?.escape || this.#commanded) return this.stop();
   }
 
   async #create() {
@@ -99,8 +101,10 @@ export class Session extends EventTarget {
     if (event.type === "snapshot") {
       this.#adopt(event.view);
     } else if (event.type === "output_delta") {
-      const key = runningKey(event.call_id, event.job_id);
-      this.#outputs.set(key, (((!event.skipped && this.#outputs.get(key)) || "") + event.text).slice(-OUTPUT_KEPT));
+      const progress = this.#progress(runningKey(event.call_id, event.job_id));
+      progress.output = ((event.skipped ? "" : progress.output) + event.text).slice(-OUTPUT_KEPT);
+    } else if (event.type === "call_ended" && event.result.outcome !== "detached") {
+      this.#running.delete(event.result.call_id);
     } else if (view && event.type === "text_delta") {
       view.text += event.text;
       view.activity = "writing";
@@ -116,21 +120,25 @@ export class Session extends EventTarget {
 
   /** A view has less of a call's output than the deltas had, so it is used only where some were missed. */
   #adopt(view) {
-    const known = this.#missed ? new Map() : this.#outputs;
     for (const each of view.running) {
       each.id = runningKey(each.call_id, each.job?.id);
-      each.since = performance.now() - each.seconds * 1000;
+      const progress = this.#progress(each.id);
+      progress.since = performance.now() - each.seconds * 1000;
+      if (this.#missed) progress.output = each.output;
     }
-    this.#outputs = new Map(view.running.map(({ id, output }) => [id, known.get(id) ?? output]));
     this.#missed = false;
     this.view = view;
   }
 
-  /** The calls and jobs that run now, with their latest output and their age. */
-  get running() {
-    const now = performance.now();
-    const current = (each) => ({ ...each, output: this.#outputs.get(each.id), seconds: (now - each.since) / 1000 });
-    return this.view?.running.map(current) ?? [];
+  #progress(key) {
+    if (!this.#running.has(key)) this.#running.set(key, { output: "", since: performance.now() });
+    return this.#running.get(key);
+  }
+
+  /** The latest output and the age of a running call or job. */
+  progress(key) {
+    const { output, since } = this.#progress(key);
+    return { output, seconds: (performance.now() - since) / 1000 };
   }
 
   #tell(type, detail) {

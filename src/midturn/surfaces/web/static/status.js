@@ -19,7 +19,7 @@ export function showStatus({ view, offline }) {
 function summary({ model, effort, usage, context_tokens: used, context_window: window }) {
   const context = window ? `${Math.round((100 * used) / window)}% of context` : `${count(used)} in context`;
   const tokens = usage.input_tokens + usage.output_tokens;
-  return dotted(model, effort, used && context, usage.cost ? dollars(usage.cost) : tokens && `${count(tokens)} tokens`);
+  return dotted(usage.cost ? dollars(usage.cost) : tokens && `${count(tokens)} tokens`, used && context, model, effort);
 }
 
 const breakdown = (usage) =>

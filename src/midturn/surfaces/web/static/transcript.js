@@ -94,7 +94,7 @@ export class Transcript {
     this.#reply.set(text, true);
     this.#thought.hidden = !thinking || Boolean(text);
     setText(this.#thought.firstChild, thinking.slice(-1000).trim());
-    for (const running of session.running) this.#calls.get(running.call_id)?.progress(running);
+    for (const [id, call] of this.#calls) call.progress(session.progress(id));
   }
 
   #add(node) {
