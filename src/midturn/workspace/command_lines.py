@@ -17,6 +17,7 @@ _BASH = Language(tree_sitter_bash.language())
 _SHELLS = re.compile(r"(ba|da|k|z)?sh")
 _WRAPPERS = re.compile(r"builtin|command|coproc|doas|env|exec|find|nice|nohup|setsid|stdbuf|sudo|time|timeout|xargs")
 _ASSIGNMENTS = ("variable_assignment", "declaration_command", "unset_command")
+_QUOTED = ("raw_string", "string_content", "heredoc_body")
 _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 # Syntax that does nothing but run the commands in it. Arithmetic, functions and `${x@P}` can do more.
@@ -27,7 +28,7 @@ _PLAIN = re.compile(
     r"|variable_assignment"
 )
 # Where the parser and bash would split the words differently.
-_MISREAD = re.compile(r"[^ \t]\\\n[^ \t]|[\0\r\v\f]|\\`.*\\`.*`|(^|[ \t\n])\\[ \t]")
+_MISREAD = re.compile(rb"[^ \t]\\\n|\n\\|[\0\r\v\f]|\\`|(^|[ \t])\\[ \t]")
 
 
 class Word(NamedTuple):
@@ -65,10 +66,14 @@ def parse(text: str) -> Line:
 
 
 def _read(text: str, line: Line, depth: int) -> None:
-    root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
-    if root.has_error or _MISREAD.search(text) or depth > MAX_NESTING:
+    if depth > MAX_NESTING:
         line.legible = False
-    for node in _descend(root) if depth <= MAX_NESTING else ():
+        return
+    root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
+    unquoted = bytearray(text.encode(errors="replace"))
+    for node in _descend(root):
+        if node.type in _QUOTED:
+            unquoted[node.start_byte : node.end_byte] = b"_" * (node.end_byte - node.start_byte)
         line.plain &= _is_plain(node)
         line.legible &= not _hides_commands(node)
         if node.type == "command":
@@ -78,6 +83,7 @@ def _read(text: str, line: Line, depth: int) -> None:
             line.programs.append(tuple(Word(part) for part in _text(node).split()))
         elif node.type == "file_redirect":
             _add_redirect(node, line)
+    line.legible &= not root.has_error and not _MISREAD.search(unquoted)
 
 
 def _descend(root: Node) -> Iterator[Node]:
@@ -103,6 +109,10 @@ def _hides_commands(node: Node) -> bool:
     if node.type == "heredoc_body" and node.parent:
         start = next((_text(child) for child in node.parent.children if child.type == "heredoc_start"), "")
         return not re.search(r"['\"\\]", start) and bool(re.search(r"`|\$[(\[]", _text(node)))
+    if node.type == "command_substitution" and _text(node).startswith("`"):
+        return "\\" in _text(node) or _text(node).count("`") > 2
+    if node.type == "expansion":
+        return bool(re.search(r"`|['\"].*\$\(", _text(node), re.S))
     if node.type in ("word", "regex", "string_content", "extglob_pattern"):
         return bool(re.search(r"`|\$\(", re.sub(r"\\.", "", _text(node))))
     return False
@@ -114,6 +124,7 @@ def _add_command(node: Node, line: Line, depth: int) -> None:
     variables = (_word(child) for child in node.children if child.type == "variable_assignment")
     line.commands.append((*variables, *words))
     wrapped = words and _WRAPPERS.fullmatch(words[0].text.rpartition("/")[2])
+    wrapped = wrapped and words[:2] != [Word("command"), Word("-v")]
     # Each wrapper has options of its own, so any of its first words may be the program.
     for start in range(min(len(words), 32 if wrapped else 1)):
         first, *rest = words[start:]
@@ -121,12 +132,14 @@ def _add_command(node: Node, line: Line, depth: int) -> None:
             continue
         name = first.text.rpartition("/")[2]
         line.programs.append((Word(name, first.known or not glob.has_magic(name), first.splits), *rest))
-        if name == "eval" or _SHELLS.fullmatch(name):
+        if name in ("eval", "trap") or _SHELLS.fullmatch(name):
             _add_script(name, rest, line, depth)
 
 
 def _add_script(shell: str, arguments: list[Word], line: Line, depth: int) -> None:
-    if shell != "eval":
+    if shell == "trap":
+        arguments = [word for word in arguments if word.text != "--"][:1]
+    elif shell != "eval":
         flag = next((at for at, word in enumerate(arguments) if re.fullmatch(r"-[a-z]*c[a-z]*", word.text)), None)
         operands = [word for word in arguments[flag or 0 :] if not word.text.startswith("-")]
         if flag is None:  # a script in a file is a program like any other, but one on stdin is part of this line

@@ -24,7 +24,6 @@ MAX_NAMES = 500
 
 _MENTION = re.compile(r"""(?<![A-Za-z0-9_@/.\\-])@(?:"([^"\n\0]+)"|((?:\\ |[^\s\0，。、；：！？）])+))""")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_SIGNATURES = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8", "webp": rb"RIFF....WEBP"}
 _HEADING = "\n\n[The user attached these.]\n"
 
 
@@ -111,13 +110,14 @@ def _attach(name: str, folder: Path) -> Expanded:
 
 
 def _image(path: Path, shown: str) -> Image:
+    from midturn.tools.files import image_type
+
     data = read_start(path, MAX_IMAGE_BYTES)
     if len(data) > MAX_IMAGE_BYTES:
         raise TooLarge(f"Cannot attach {shown}: an image may have {MAX_IMAGE_BYTES >> 20} MB. Make it smaller.")
     # A service refuses an image of another type than it was told, and then every request that follows.
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.S):
-            return Image(f"image/{kind}", base64.b64encode(data).decode())
+    if media_type := image_type(data):
+        return Image(media_type, base64.b64encode(data).decode())
     raise Invalid(f"Cannot attach {shown}: it is not a PNG, JPEG, GIF or WebP image.")
 
 

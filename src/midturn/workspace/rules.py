@@ -59,7 +59,9 @@ class Rule:
         if self.pattern is None:
             return True
         pattern = os.path.expanduser(self.pattern.strip())
-        if "/" not in pattern.rstrip("/") and not pattern.startswith(("./", "/")) and pattern not in (".", ".."):
+        if pattern.startswith("/"):
+            pattern = os.path.realpath(pattern)
+        elif "/" not in pattern.rstrip("/") and not pattern.startswith("./") and pattern not in (".", ".."):
             pattern = f"**/{pattern}"
         parts = Path(os.path.normpath(os.path.join(glob.escape(str(folder)), pattern))).parts
         reached = {0}

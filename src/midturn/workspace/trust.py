@@ -70,7 +70,7 @@ def _is_harmless(setting: str, value: Any, own: Any) -> bool:
         case ["terminal", name] if name not in ("keys", "escape_ms"):  # those could take the stop key away
             return True
         case ["model"]:  # another provider is another address
-            return own is None or _provider(value) == _provider(own)
+            return _provider(value) == _provider(own or "")
         case ["limits" | "subagents", _] | ["tools", "bash_timeout"]:
             return own is None or bool(value <= own)
         case ["checkpoints"]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from acp import schema, text_block
+from acp import schema
 
 from midturn.core.events import CallEnded, JobEnded, OutputDelta
 from midturn.core.messages import Call
 from midturn.core.view import Approval, Running
-from midturn.surfaces.acp.markdown import fenced
+from midturn.surfaces.acp.markdown import block, fenced
 from midturn.surfaces.text import exact, plain
 
 LIVE_CHARACTERS = 4_000
@@ -170,7 +170,7 @@ def _heading(name: str, title: str, asker: str | None = None) -> str:
 
 
 def _text(text: str, language: str = "") -> Content:
-    return schema.ContentToolCallContent(type="content", content=text_block(fenced(text, language)))
+    return schema.ContentToolCallContent(type="content", content=block(fenced(text, language)))
 
 
 def _diffs(unified: str, path: Path | None) -> list[Content]:

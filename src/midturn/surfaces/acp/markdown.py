@@ -4,6 +4,12 @@ from __future__ import annotations
 
 import re
 
+from acp import schema
+
+
+def block(markdown: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=markdown)
+
 
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, _longest_run(text) + 1)

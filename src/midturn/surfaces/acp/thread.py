@@ -46,7 +46,8 @@ class Thread:
     # From the client. Each acts on the session before its first `await`, so they act in the order received.
 
     async def prompt(self, prompt: Prompt) -> schema.StopReason:
-        self._updates.prompted()
+        if not self.busy:
+            self._updates.prompted()
         command, _ = slash.parse(prompt.text)
         if not command or not command.run or command.works:
             return await self._work(prompt)
@@ -57,7 +58,6 @@ class Thread:
         return "end_turn"
 
     async def steer(self, prompt: Prompt) -> Steered:
-        self._updates.prompted()
         busy = self.busy
         try:
             await self._show_aside(await self._act(prompt))

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from acp import image_block, schema, text_block
+from acp import schema
 
 from midturn.core import events as e
 from midturn.core.messages import Message, Thinking, calls_in, text_in
 from midturn.core.view import View
 from midturn.surfaces.acp import cards
+from midturn.surfaces.acp.markdown import block
 from midturn.surfaces.text import plain
 from midturn.workspace import mentions
 
@@ -107,13 +108,13 @@ class Updates:
         if text and channel == "text":
             yield self._say(text, self._reply)
         elif text:
-            yield schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=text_block(plain(text)))
+            yield schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=block(plain(text)))
 
     def _say(self, text: str, message_id: str) -> Update:
         # A client that knows no message ids joins neighbouring chunks, so each message starts a paragraph.
         gap = "\n\n" if self._last_said not in (None, message_id) else ""
         self._last_said = message_id
-        content = text_block(gap + plain(text))
+        content = block(gap + plain(text))
         return schema.AgentMessageChunk(session_update="agent_message_chunk", content=content, message_id=message_id)
 
 
@@ -130,8 +131,8 @@ def usage(view: View) -> Iterator[Update]:
 
 
 def _user(message: Message) -> Iterator[Update]:
-    images = (image_block(image.data, image.media_type) for image in message.images)
-    for content in (text_block(plain(mentions.typed(message.text))), *images):
+    images = (schema.ImageContentBlock(type="image", data=i.data, mime_type=i.media_type) for i in message.images)
+    for content in (block(plain(mentions.typed(message.text))), *images):
         yield schema.UserMessageChunk(session_update="user_message_chunk", content=content, message_id=message.id)
 
 

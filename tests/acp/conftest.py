@@ -1,0 +1,27 @@
+import contextlib
+
+import pytest
+
+from support.editor import Editor
+from support.model_server import ModelServer
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def start(server, home, tmp_path):
+    """Starts `midturn acp` with those arguments. Whatever a test does, the agent has no reason to complain."""
+    with contextlib.ExitStack() as stack:
+        editors = []
+
+        def start(*args, env=None):
+            env = server.env(home=home) if env is None else env
+            editors.append(stack.enter_context(Editor(*args, env=env, cwd=tmp_path)))
+            return editors[-1]
+
+        yield start
+        assert not any("Traceback" in editor.stderr for editor in editors), [editor.stderr for editor in editors]
