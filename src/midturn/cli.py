@@ -110,6 +110,9 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
             parser.add_argument("--revoke", action="store_true", help="take the trust back")
         case "completion":
             parser.add_argument("shell", choices=["bash", "zsh", "fish"])
+            parser.set_defaults(
+                parsers=lambda: (main_parser(), {each: subcommand_parser(each) for each in SUBCOMMANDS})
+            )
     return parser
 
 

@@ -34,6 +34,7 @@ def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_pat
     [diff] = asked.call.content
     assert (diff.path, diff.old_text, diff.new_text) == (str(tmp_path / "a.txt"), "one\ntwo\nthree", "one\n2\nthree")
     asked.choose("allow_always")
+    editor.permission().choose("allow_once")  # "always" was for that file alone
     assert stop_reason(prompt) == "end_turn"
 
     read, edit, write = editor.cards()

@@ -143,7 +143,7 @@ def test_failures_and_limits_name_their_cause(server, start):
     """H5"""
     server.script += [HttpError(401, "Bad key"), call("job_list"), Reply("cut", Finish("length"))]
     editor = start("--max-steps", "1").open()
-    with pytest.raises(RequestError, match="Bad key") as failure:
+    with pytest.raises(RequestError, match="refused the key") as failure:
         editor.run("one")
     assert failure.value.data == {"code": "model"}
     assert editor.run("two") == "max_turn_requests" and "max-steps" in editor.text()

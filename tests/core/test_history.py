@@ -4,7 +4,7 @@ import pytest
 
 from midturn import Hooks, Limits, ModelError, NextStep, Prompt, Step, Usage
 from midturn.core import notes
-from midturn.events import CallEnded, CallStarted, Configured, Delivered, Retrying, Warned
+from midturn.events import CallEnded, CallStarted, Configured, Delivered, Queued, Retrying, Warned
 from midturn.testing import Gate, ScriptedModel, call, next_event, think
 from support.sessions import crashed, extends, held, instant, outcomes, records, results, settle, until
 
@@ -180,7 +180,7 @@ async def test_the_soft_budget_sends_one_steer(start):
     model = ScriptedModel(call("slow"), call("slow"))
     session = await start(model, slow, limits=Limits(steer_after=0.2))
     await session.send("go")
-    await until(session, lambda: any(m.source == "system" for m in session.pending()) or notes.WRAP_UP in model.text())
+    await next_event(session.events(after=0), Queued, lambda event: event.message.source == "system")
     slow.gate.open()
     await session.wait()
     assert outcomes(session) == ["ok", "ok"]

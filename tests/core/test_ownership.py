@@ -127,12 +127,15 @@ async def test_a_newer_format_is_refused_and_left_alone(start, store):
 async def test_a_stuck_viewer_costs_nothing_and_catches_up(start):
     """O5"""
     gate = Gate()
-    session = await start(ScriptedModel(["x" * 1000] * 2000, ["tail", gate]))
+    session = await start(ScriptedModel(["x" * 1000] * 2000, ["tail", gate], context_window=10**7))
     stuck = session.events()
     await session.run("flood")
     await session.send("more")
     await gate.reached()
-    assert sum(len(getattr(e, "text", "")) for e in session._runtime.journal.feed._recent.values() if type(e) is TextDelta) < feed.RECENT_BYTES
+    assert (
+        sum(len(getattr(e, "text", "")) for e in session._runtime.journal.feed._recent.values() if type(e) is TextDelta)
+        < feed.RECENT_BYTES
+    )
 
     seen = []
     while not isinstance(event := await anext(stuck), Snapshot):

@@ -92,7 +92,9 @@ def test_errors_are_json_that_names_the_cause(server, session):
         ("GET", "/nothing", b"", 404, "no route"),
     ]
     for method, path, body, status, words in cases:
-        got, _, message = refusal(server.http.request(method, path, content=body))
+        response = server.http.request(method, path, content=body)
+        assert response.is_error, path
+        got, _, message = refusal(response)
         assert (got, words in message) == (status, True), (path, body[:40], message)
     for bad in ["x", "-1", "9" * 30]:
         assert "Last-Event-ID" in refusal(server.http.get(f"{session.path}/events", headers={"last-event-id": bad}))[2]

@@ -41,7 +41,9 @@ def test_no_client_holds_up_shutdown(model, server, session, elsewhere):
     model.script += [Reply(*["x" * 500_000] * 16)]
     stored = server.session()
     stored.post("/close")
-    session.run("say a lot")
+    session.send("say a lot")
+    session.send("that is all", when="turn")
+    model.wait_for_request(2)
     with (
         server.raw(f"GET /api{session.path}/events") as stuck,
         server.raw(f"POST /api{session.path}/messages", "content-length: 100"),

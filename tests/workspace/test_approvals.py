@@ -22,7 +22,12 @@ def outcomes(results):
 async def test_reads_inside_the_folder_are_free(agent, put):
     put("a.txt", "hello")
     async with agent() as driver:
-        reads = call("read_file", path="a.txt"), call("grep", pattern="hel"), call("glob", pattern="*"), call("job_list")
+        reads = (
+            call("read_file", path="a.txt"),
+            call("grep", pattern="hel"),
+            call("glob", pattern="*"),
+            call("job_list"),
+        )
         assert outcomes(await driver.turn(*reads)) == ["ok"] * 4
         assert not driver.asked
 

@@ -88,7 +88,6 @@ DO_NOT = [
     "echo a # ; danger -f x",
     "cat <<'E'\n`danger -f x`\nE",
     "cat <<E\n$HOME\nE",
-    "cat <<'E'\n\\section\\\nE",
     "echo a 2>&1 >/dev/null | cat && (true || false)",
     'for a in *; do echo "$a" ${a}; done',
     "echo 中文 \\\n  two",

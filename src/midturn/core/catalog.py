@@ -11,6 +11,7 @@ from msgspec import Struct
 from midturn.core import codec
 from midturn.core.errors import SetupError
 from midturn.core.events import Created, Delivered, Queued
+from midturn.core.secrets import storable
 from midturn.core.store import FileStore
 
 _FIRST_LINES = 200
@@ -34,7 +35,7 @@ def listings(store: FileStore, folder: Path | None = None, *, subagents: bool = 
             header, title = _read_start(path)
         except OSError:
             continue
-        if header and ((folder and header.folder != str(folder)) or (header.parent and not subagents)):
+        if header and ((folder and header.folder != storable(str(folder))) or (header.parent and not subagents)):
             continue
         live = store.is_live(path.stem)
         if (title or live) and (header or not folder):

@@ -191,9 +191,17 @@ class Look(Command):
 COMMANDS = {snake_case(command.__name__): command for command in Command.__subclasses__()}
 
 
-def parse(fields: Any) -> Command:
+def fields_of(line: str | bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(line, type=dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        example = '{"type": "send", "text": "hello"}'
+        raise Invalid(f"{error}. A command is one JSON object on one line, such as {example}.") from None
+
+
+def parse(fields: dict[str, Any]) -> Command:
     """Make a command of decoded JSON, or raise `Invalid`."""
-    kind = fields.get("type") if isinstance(fields, dict) else None
+    kind = fields.get("type")
     if not isinstance(kind, str) or kind not in COMMANDS:
         raise Invalid(f'A command is a JSON object whose "type" is one of: {", ".join(COMMANDS)}.')
     try:

@@ -108,8 +108,8 @@ class Job:
         return result
 
     async def keep(self, outcome: Outcome, value: object) -> Result:
-        images = (value,) if isinstance(value, Image) else ()
-        text = self._runtime.secrets.mask(_as_text(value))
+        text, images = _content(value)
+        text = self._runtime.secrets.mask(text)
         if len(text) > MAX_RESULT_CHARACTERS:
             whole = Output(self._runtime.journal.log.outputs, self._runtime.secrets)
             await whole.write(text.encode())
@@ -287,12 +287,15 @@ class Jobs:
         return self._runtime.state.job_results.get(id, notes.UNKNOWN)
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, Image):
-        return f"(an image, {value.media_type})"
+def _content(value: object) -> tuple[str, tuple[Image, ...]]:
+    """What a tool returned, as the text and images of its result."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if images := tuple(item for item in items if isinstance(item, Image)):
+        captions = [_content(item)[0] for item in items if not isinstance(item, Image)]
+        return "\n".join(captions).strip() or f"(an image, {images[0].media_type})", images
     if value is None or isinstance(value, str):
-        return value or ""
-    return msgspec.json.encode(value, enc_hook=str).decode()
+        return value or "", ()
+    return msgspec.json.encode(value, enc_hook=str).decode(), ()
 
 
 def _one_line(text: str) -> str:

@@ -111,8 +111,8 @@ class Journal:
                     self._line_break = b""
                     del self._unwritten[: len(batch)]
                     self.unstored -= {i.record.message.id for i in batch if isinstance(i.record, Queued)}
-                    self.feed.hold_from(self._unwritten[0].record.seq if self._unwritten else None)
-                self._written.fire()
+                self._written.fire()  # first, so that the work which waited goes before those who watch it
+                self.feed.hold_from(self._unwritten[0].record.seq if self._unwritten else None)
         finally:
             self._writer = None
             self.feed.hold_from(None)

@@ -16,6 +16,7 @@ from midturn.core.events import Created, Opened
 from midturn.core.jobs import Job
 from midturn.core.journal import Journal
 from midturn.core.runtime import Runtime
+from midturn.core.secrets import storable
 from midturn.core.session import Session
 from midturn.core.setup import Attachment, Setup
 from midturn.core.store import Store
@@ -44,7 +45,7 @@ async def open_session(
         journal.log.close()
         raise
     if journal.is_new:
-        journal.append(Created(id=id, folder=str(setup.folder), parent=parent[0].id if parent else None))
+        journal.append(Created(id=id, folder=storable(str(setup.folder)), parent=parent[0].id if parent else None))
     else:
         journal.append(Opened())
     if journal.damaged:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from midturn.core.messages import Call, Entry, Part, Text, Thinking, Usage
+from midturn.core.secrets import storable
 
 Finish = Literal["done", "length", "pause", "refusal"]
 """How a whole reply ended: normally, at the output limit, asking to be continued, or refused by the service."""
@@ -103,8 +104,7 @@ class Draft:
         self.writing = None
         if not id or id in self._taken_ids or any(isinstance(p, Call) and p.id == id for p in self._parts):
             id = f"call_{os.urandom(8).hex()}"
-        if not arguments.strip():
-            arguments = "{}"
+        id, name, arguments = storable(id), storable(name), storable(arguments) if arguments.strip() else "{}"
         if is_json_object(arguments):
             self._parts.append(Call(id, name, arguments, data))
         else:
@@ -129,7 +129,7 @@ class Draft:
         if channel != self._channel:
             self._close()
             self._channel = channel
-        self._pieces.append(text)
+        self._pieces.append(text := storable(text))
         self._on_delta(channel, text)
 
     def _close(self, data: dict[str, Any] | None = None) -> None:

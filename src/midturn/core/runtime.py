@@ -18,7 +18,7 @@ from midturn.core.messages import Reason, Usage
 from midturn.core.meter import Meter
 from midturn.core.model import Model, Request
 from midturn.core.questions import Questions
-from midturn.core.secrets import Secrets
+from midturn.core.secrets import Secrets, storable
 from midturn.core.setup import Setup
 from midturn.core.timeline import Timeline
 from midturn.core.tool import Tool
@@ -211,7 +211,7 @@ class Runtime:
         return View(
             id=self.id,
             seq=self.journal.feed.seq,
-            folder=str(self.setup.folder),
+            folder=storable(str(self.setup.folder)),
             model=self.model.name,
             effort=self.effort,
             plan=self.state.plan,

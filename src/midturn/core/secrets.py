@@ -10,6 +10,11 @@ MASK = "[key hidden]"
 MIN_LENGTH = 8
 
 
+def storable(text: str) -> str:
+    """Without the lone surrogates that UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 class Secrets:
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self.keys: list[str] = []
@@ -19,10 +24,10 @@ class Secrets:
         self.keys = sorted({*self.keys, *(key for key in keys if len(key) >= MIN_LENGTH)}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
-        """`text` as it may be stored: without keys, and without the lone surrogates that UTF-8 cannot hold."""
+        """`text` as it may be stored and shown."""
         for key in self.keys:
             text = text.replace(key, MASK)
-        return text if text.isascii() else text.encode(errors="replace").decode()
+        return storable(text)
 
     def mask_stream(self, data: bytes) -> tuple[bytes, bytes]:
         """Mask a piece of a stream. Returns what is safe to pass on, and an end that may be the start of a key."""

@@ -249,7 +249,7 @@ class Session:
     def events(self, after: int | None = None) -> AsyncGenerator[Event]:
         """Events from now, or after that `seq` (0 for the whole session), until the session closes."""
         feed = self._runtime.journal.feed
-        return feed.follow(feed.visible if after is None else after, self._runtime.view)
+        return feed.follow(feed.seq if after is None else after, self._runtime.view)
 
     def view(self) -> View:
         return self._runtime.view()

@@ -10,7 +10,7 @@ class Signal:
     """Fired whenever something changes. Waiters look again for themselves, so no change can be missed or misread."""
 
     def __init__(self) -> None:
-        self._waiters: set[asyncio.Future[None]] = set()
+        self._waiters: dict[asyncio.Future[None], None] = {}  # they wake in the order in which they came
 
     def fire(self) -> None:
         for waiter in self._waiters:
@@ -21,11 +21,11 @@ class Signal:
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
         timer = None if seconds is None else loop.call_later(seconds, _wake, waiter)
-        self._waiters.add(waiter)
+        self._waiters[waiter] = None
         try:
             await waiter
         finally:
-            self._waiters.discard(waiter)
+            del self._waiters[waiter]
             if timer:
                 timer.cancel()
 

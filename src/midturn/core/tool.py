@@ -60,7 +60,7 @@ class Tool:
         return arguments
 
     async def run(self, context: ToolContext) -> object:
-        """Return text, an `Image`, or anything that JSON can hold."""
+        """Return text, an `Image`, a list of those, or anything that JSON can hold."""
         raise NotImplementedError
 
 

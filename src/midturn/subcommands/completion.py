@@ -5,8 +5,6 @@ from __future__ import annotations
 import shlex
 from argparse import Action, ArgumentParser, Namespace
 
-from midturn import cli
-
 _BASH = """\
 _midturn() {{
   local words
@@ -24,26 +22,27 @@ complete -o default -F _midturn midturn"""
 
 
 def main(args: Namespace) -> int:
-    parsers = {name: cli.subcommand_parser(name) for name in cli.SUBCOMMANDS}
     if args.shell == "zsh":
         print("autoload -U +X bashcompinit && bashcompinit")
-    print(_fish(parsers) if args.shell == "fish" else _bash(parsers))
+    print((_fish if args.shell == "fish" else _bash)(*args.parsers()))
     return 0
 
 
-def _bash(parsers: dict[str, ArgumentParser]) -> str:
+def _bash(top: ArgumentParser, parsers: dict[str, ArgumentParser]) -> str:
     commands = "\n".join(f"    {name}) words='{_words(parser)}' ;;" for name, parser in parsers.items())
-    return _BASH.format(commands=commands, options=_words(cli.main_parser()), names=" ".join(parsers))
+    return _BASH.format(commands=commands, options=_words(top), names=" ".join(parsers))
 
 
 def _words(parser: ArgumentParser) -> str:
     return " ".join(word for action in parser._actions for word in action.option_strings or action.choices or ())
 
 
-def _fish(parsers: dict[str, ArgumentParser]) -> str:
-    lines = [_fish_line("__fish_use_subcommand", action) for action in cli.main_parser()._actions]
+def _fish(top: ArgumentParser, parsers: dict[str, ArgumentParser]) -> str:
+    lines = [_fish_line("__fish_use_subcommand", action) for action in top._actions]
     for name, parser in parsers.items():
-        lines.append(f"complete -c midturn -n __fish_use_subcommand -a {name} -d {shlex.quote(parser.description or '')}")
+        lines.append(
+            f"complete -c midturn -n __fish_use_subcommand -a {name} -d {shlex.quote(parser.description or '')}"
+        )
         lines += [_fish_line(f"__fish_seen_subcommand_from {name}", action) for action in parser._actions]
     return "\n".join(lines)
 

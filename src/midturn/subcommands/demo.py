@@ -1,5 +1,8 @@
+"""`midturn demo`: the real terminal, runtime and shell, with a scripted model, in a folder that is then removed."""
+
 from __future__ import annotations
 
+import os
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -10,4 +13,22 @@ from midturn.core.store import FileStore
 from midturn.surfaces import process
 from midturn.surfaces.terminal import tour
 from midturn.surfaces.terminal.app import Terminal
-from midturn.workspace.schema import ApprovalSettings, Settings
+from midturn.workspace.schema import Settings
+
+
+def main(_: Namespace) -> int:
+    if not (os.isatty(0) and os.isatty(1)):
+        raise SetupError("The demo needs a terminal. Run it without a pipe or a redirection.")
+    options = Namespace(model=None, effort=None, yes=True, plan=False, tools="bash", system_prompt="")
+    with tempfile.TemporaryDirectory(prefix="midturn-demo-") as top:
+        folder = Path(top, "project")
+        folder.mkdir()
+        for name, script in tour.FILES.items():
+            (folder / name).write_text(script)
+        store, settings = FileStore(Path(top, "sessions")), Settings(checkpoints=False)
+        host = Assembly(options, folder=folder, model=tour.Tour(), store=store, settings=settings)
+
+        async def run() -> int:
+            return await Terminal(host, lasting=False).run(None, tour.TASK)
+
+        return process.run(run())

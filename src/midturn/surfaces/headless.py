@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-from typing import Any
 
 import anyio
 import msgspec
@@ -114,8 +113,10 @@ class Headless:
     async def _execute(self, session: Session, line: str | None) -> None:
         ref = None
         try:
-            fields = _decode(line)
-            ref = fields.pop("ref", None) if isinstance(fields, dict) else None
+            if line is None:
+                raise TooLarge(_TOO_LONG)
+            fields = commands.fields_of(line)
+            ref = fields.pop("ref", None)
             receipt = await commands.parse(fields).run(session)
             answer = {"type": "receipt", "ref": ref, "command": fields["type"], **receipt}
         except MidturnError as error:
@@ -153,15 +154,6 @@ class Headless:
             self._work.cancel()
             # Closing has a second for stuck work, and its last events come after that.
             self._output.deadline = anyio.current_time() + 1 + LAST_WORDS_SECONDS
-
-
-def _decode(line: str | None) -> Any:
-    if line is None:
-        raise TooLarge(_TOO_LONG)
-    try:
-        return msgspec.json.decode(line)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise Invalid(f'{error}. Send one command a line, such as {{"type": "send", "text": "hello"}}.') from None
 
 
 def _first(errors: BaseException) -> MidturnError:

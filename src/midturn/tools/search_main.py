@@ -115,10 +115,12 @@ def rules_for(folder: str) -> list[Rule]:
 def ignored(path: str) -> bool:
     folder = parent(path)
     name = path[len(folder) :]
+    if name in (".git", ".git/"):
+        return True
     for pattern, anchored, ignores in rules_for(folder):
         if pattern.fullmatch(path if anchored else name):
             return ignores
-    return name in (".git", ".git/")
+    return False
 
 
 @cache

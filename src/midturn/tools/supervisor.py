@@ -74,7 +74,7 @@ class Supervisor:
         """
         output = Output(None, Secrets(self._hidden_values))
         source, sink = os.pipe()
-        with open(source, "rb") as theirs, open(sink, "wb", buffering=0) as ours, anyio.fail_after(timeout):
+        with open(source, "rb") as theirs, open(sink, "wb", buffering=0) as ours, anyio.fail_after(timeout):  # noqa: ASYNC230
             feed, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, ours)
             try:
                 feed.write(stdin)

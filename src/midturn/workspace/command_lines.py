@@ -123,8 +123,8 @@ def _add_command(node: Node, line: Line, depth: int) -> None:
     words = _words(sorted(nodes, key=lambda part: part.start_byte))
     variables = (_word(child) for child in node.children if child.type == "variable_assignment")
     line.commands.append((*variables, *words))
-    wrapped = words and _WRAPPERS.fullmatch(words[0].text.rpartition("/")[2])
-    wrapped = wrapped and words[:2] != [Word("command"), Word("-v")]
+    only_looks = words[:2] == [Word("command"), Word("-v")]
+    wrapped = words and not only_looks and _WRAPPERS.fullmatch(words[0].text.rpartition("/")[2])
     # Each wrapper has options of its own, so any of its first words may be the program.
     for start in range(min(len(words), 32 if wrapped else 1)):
         first, *rest = words[start:]

@@ -93,7 +93,9 @@ def _read_mcp_json(path: Path) -> Table:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SetupError(f"{path} is not valid JSON: {error}. Correct it; JSON has no comments or last commas.") from None
+        raise SetupError(
+            f"{path} is not valid JSON: {error}. Correct it; JSON has no comments or last commas."
+        ) from None
     listed = document.get("mcpServers", document.get("servers", {})) if isinstance(document, dict) else None
     if not isinstance(listed, dict) or not all(isinstance(server, dict) for server in listed.values()):
         raise SetupError(f'{path} must have the form {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}.')
@@ -124,7 +126,9 @@ def _faults(kind: Any, value: Any, place: str) -> Iterator[str]:
                 yield from _faults(fields[key].type, item, f"{place}.{key}".lstrip("."))
             else:
                 yield _unknown(key, list(fields), place)
-        yield from (f"{place} needs `{name}`. Add it." for name in fields if fields[name].required and name not in value)
+        yield from (
+            f"{place} needs `{name}`. Add it." for name in fields if fields[name].required and name not in value
+        )
     elif isinstance(value, dict) and get_origin(kind) is dict:
         for key, item in value.items():
             yield from _faults(get_args(kind)[1], item, f"{place}.{key}")

@@ -52,7 +52,9 @@ def state_folder(folder: Path) -> Path:
     import hashlib
 
     real = Path(os.path.realpath(folder))
-    return paths.data_folder() / "folders" / f"{printable(real.name)[:40]}-{hashlib.sha256(bytes(real)).hexdigest()[:16]}"
+    return (
+        paths.data_folder() / "folders" / f"{printable(real.name)[:40]}-{hashlib.sha256(bytes(real)).hexdigest()[:16]}"
+    )
 
 
 def printable(path: Path | str) -> str:

@@ -80,5 +80,7 @@ class _Runner:
         if done.status == OBJECTION:
             return output or f"{name} objected, without saying why."
         if done.status != 0:
-            raise HookFailed(f"{name} failed with status {done.status}. Fix it in the config.\n{output[-1000:]}".strip())
+            raise HookFailed(
+                f"{name} failed with status {done.status}. Fix it in the config.\n{output[-1000:]}".strip()
+            )
         return None

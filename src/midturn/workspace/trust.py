@@ -29,7 +29,9 @@ def revoke(folder: Path) -> None:
 def requests(folder: Path) -> list[str]:
     """What trusting the folder would switch on, a setting a line, for the user to read first."""
     return [
-        f"{path.relative_to(folder)}: {line}" for path, table in _read_risky(folder).items() for line in _lines(table, "")
+        f"{path.relative_to(folder)}: {line}"
+        for path, table in _read_risky(folder).items()
+        for line in _lines(table, "")
     ]
 
 

@@ -111,7 +111,7 @@ class _Client:
     async def _answer(self, line: bytes) -> None:
         ref = None
         try:
-            fields = _decode(line)
+            fields = commands.fields_of(line)
             ref = fields.pop("ref", None)
             if fields.get("type") == "watch":
                 receipt = self._watch(fields)
@@ -148,10 +148,3 @@ class _Client:
     def _write(self, value: object) -> None:
         if not self._writer.is_closing():
             self._writer.write(msgspec.json.encode(value) + b"\n")
-
-
-def _decode(line: bytes) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(line, type=dict[str, Any])
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"A command is one JSON object on one line. {error}.") from None
