@@ -110,10 +110,12 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
             parser.add_argument("--revoke", action="store_true", help="take the trust back")
         case "completion":
             parser.add_argument("shell", choices=["bash", "zsh", "fish"])
-            parser.set_defaults(
-                parsers=lambda: (main_parser(), {each: subcommand_parser(each) for each in SUBCOMMANDS})
-            )
+            parser.set_defaults(parsers=all_parsers)
     return parser
+
+
+def all_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    return main_parser(), {name: subcommand_parser(name) for name in SUBCOMMANDS}
 
 
 def _add_agent_options(parser: argparse.ArgumentParser) -> None:

@@ -162,6 +162,10 @@ class Terminal:
     def wait_until_gone(self, text):
         self.wait_for(lambda: text not in self.screen)
 
+    def wait_until_read(self):
+        """Until the program has taken every key sent."""
+        self.wait_for(lambda: not select.select([self._slave], [], [], 0)[0])
+
     def wait_until_idle(self):
         """Wait for a sign of the turn first: one that has yet to start also counts as idle."""
         self.wait_for(lambda: self.status.endswith("/help"))

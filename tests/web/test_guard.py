@@ -86,7 +86,7 @@ def test_errors_are_json_that_names_the_cause(server, session):
         ("GET", "/sessions/%00/events", b"", 404, "session"),
         ("DELETE", f"{messages}/m9", b"", 404, "m9"),
         ("POST", f"{session.path}/approvals/a9", b'{"answer": "yes"}', 404, "a9"),
-        ("POST", f"{session.path}/model", b'{"model": "nobody:none"}', 400, "nobody"),
+        ("POST", f"{session.path}/model", b'{"model": "deepseek:none"}', 400, "DEEPSEEK_API_KEY"),
         ("POST", f"{session.path}/undo", b"", 409, "nothing to undo"),
         ("GET", f"{session.path}/stop", b"", 405, "POST"),
         ("GET", "/nothing", b"", 404, "no route"),

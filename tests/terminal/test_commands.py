@@ -1,0 +1,136 @@
+"""Slash commands that work on the session."""
+
+import base64
+import re
+
+from support.model_server import Gate, Reply, Tokens, call
+from support.terminal import DOWN, ENTER, SHIFT_TAB
+
+
+def run(terminal, text, answer):
+    terminal.submit(text)
+    terminal.wait_for(answer)
+    terminal.wait_until_idle()
+
+
+def test_undo_lists_asks_and_can_be_redone(start, server, tmp_path):
+    (tmp_path / "precious").write_text("keep me")
+    terminal = start(call("bash", command="rm precious; echo new > made"))
+    run(terminal, "tidy up", "ALL-DONE")
+    run(terminal, "/diff", "- keep me")
+
+    terminal.submit("/undo")
+    terminal.wait_for("Undo?")
+    assert re.search(r"delete +made\n +recreate +precious", terminal.text)
+    run(terminal, "n", "Nothing was changed")
+    assert not (tmp_path / "precious").exists()
+    terminal.submit("/undo")
+    terminal.wait_for("Undo?")
+    terminal.submit("y")
+    terminal.wait_for("brings that message back")
+    assert (tmp_path / "precious").read_text() == "keep me" and not (tmp_path / "made").exists()
+
+    terminal.submit("/redo")
+    terminal.wait_for("Redo?")
+    terminal.submit("y")
+    terminal.wait_for(lambda: (tmp_path / "made").exists() and not (tmp_path / "precious").exists())
+
+
+def test_rewind_and_fork_go_back_to_a_chosen_message(start, server):
+    terminal = start("ANSWER-1", "ANSWER-2", "ANSWER-3")
+    run(terminal, "first", "ANSWER-1")
+    run(terminal, "second", "ANSWER-2")
+    terminal.submit("/rewind")
+    for question, keys in (("before which message", ""), ("Put back what?", DOWN), ("Rewind?", "y")):
+        terminal.wait_for(question)
+        terminal.submit(keys)
+    terminal.wait_for("Put back the conversation")
+    terminal.submit("/fork")
+    terminal.wait_for("Fork what?")
+    terminal.press(ENTER)
+    terminal.wait_for("This is the fork")
+    terminal.submit("third")
+    assert [text for _, text in server.wait_for_request(3).transcript] == ["first", "ANSWER-1", "third"]
+    assert len(set(re.findall(r"session (\w{8})", terminal.text))) == 2
+
+
+def test_new_and_the_picker_switch_sessions(start, server):
+    terminal = start("ANSWER-1", "ANSWER-2")
+    run(terminal, "about apples", "ANSWER-1")
+    terminal.submit("/new")
+    terminal.wait_for(lambda: terminal.text.count("midturn  session") == 2)
+    run(terminal, "about pears", "ANSWER-2")
+    terminal.submit("/sessions")
+    terminal.wait_for("› about apples")
+    terminal.press(ENTER)
+    terminal.wait_for(lambda: terminal.text.count("ANSWER-1") == 2)
+    terminal.submit("more")
+    assert server.wait_for_request(3).texts("user") == ["about apples", "more"]
+
+
+def test_the_model_and_effort_change_from_the_next_step(start, server):
+    gate = Gate()
+    terminal = start(Reply("Working ", gate, call("bash", command="true")))
+    terminal.submit("go")
+    gate.wait()
+    terminal.submit("/model other-model")
+    terminal.submit("/effort high")
+    terminal.wait_for("effort is high from the next step")
+    gate.open()
+    body = server.wait_for_request(2).body
+    assert (body["model"], body["reasoning_effort"]) == ("other-model", "high")
+
+
+def test_usage_export_and_copy(start, tmp_path):
+    terminal = start(Reply("The **answer**.", Tokens(1000, 50, cache_read=750)), env={"SSH_CONNECTION": "1"})
+    run(terminal, "the question", "The answer.")
+    run(terminal, "/usage", "750 tokens (75% of the input)")
+    run(terminal, "/export chat.md", "Wrote")
+    assert "the question\n\n## Agent\n\nThe **answer**." in (tmp_path / "chat.md").read_text()
+    run(terminal, "/copy", "copy the last reply")
+    assert b"\x1b]52;c;" + base64.b64encode(b"The **answer**.") in terminal.output
+
+
+def test_plan_mode_denies_writes_and_leaves_the_prefix_alone(start, server, tmp_path):
+    """H4"""
+    gate = Gate()
+    terminal = start(Reply(gate, call("bash", command="touch a")), "A PLAN", call("bash", command="touch b"))
+    terminal.submit("go")
+    gate.wait()
+    terminal.press(SHIFT_TAB)
+    terminal.wait_for("Plan mode:")
+    gate.open()
+    terminal.wait_for("A PLAN")
+    terminal.press(SHIFT_TAB)
+    terminal.submit("do it")
+    terminal.wait_for("ALL-DONE")
+    assert [(tmp_path / name).exists() for name in "ab"] == [False, True]
+    assert server.requests[3].extends(server.requests[0])
+
+
+def test_one_subagent_is_shown_steered_and_stopped_alone(start, server):
+    def script(request):
+        first = request.texts("user")[0]
+        if first == "go":
+            return None if request.results else [call("sub_agent", prompt=name) for name in ("north", "south")]
+        return "NORTH-DONE" if request.count("hurry") else Reply(f"at the {first} pole ", Gate())
+
+    terminal = start()
+    server.script = script
+    terminal.submit("go")
+    server.wait_for_request(3)
+    terminal.wait_for(lambda: "agent 1 north" in terminal.screen and "agent 2 south" in terminal.screen)
+    terminal.submit("/tell 1 hurry")
+    terminal.wait_for("NORTH-DONE")
+    terminal.submit("/stop 2")
+    terminal.wait_for("ALL-DONE")
+    north, south = server.requests[-1].results
+    assert north == "NORTH-DONE" and "interrupted" in south
+
+
+def test_help_names_every_command(start):
+    from midturn.surfaces.terminal.commands import COMMANDS
+
+    terminal = start()
+    run(terminal, "/help", "!COMMAND")
+    assert all(f"/{name}" in terminal.text for name in COMMANDS if name != "quit")

@@ -1,0 +1,89 @@
+"""The input box."""
+
+import base64
+
+from support.terminal import ENTER, ESC, TAB, UP, ctrl
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+
+
+def test_a_long_paste_is_folded_and_sent_whole(start, server):
+    terminal = start()
+    text = "\n".join(f"第 {n} 行\tof the paste" for n in range(2000))
+    terminal.press("look: ")
+    terminal.paste(text)
+    terminal.wait_for(lambda: terminal.box == "look: [2,000 lines]")
+    terminal.submit(ctrl("j") + "thanks")
+    assert server.wait_for_request(1).last_user_text == f"look: {text}\nthanks"
+    terminal.wait_for("sent whole: 2,001 lines")
+
+
+def test_history_is_kept_across_runs_and_can_be_searched(start, home):
+    first = start()
+    for text in ("mend the parser", "write the docs"):
+        first.submit(text)
+    first.wait_for(lambda: any("write the docs" in path.read_text() for path in home.rglob("history.jsonl")))
+    first.exit()
+
+    second = start()
+    second.wait_for(lambda: second.press(ctrl("c") + "x\x7f" + UP) and second.box == "write the docs")
+    second.press(ctrl("r"))
+    second.wait_for("Type to filter")
+    second.submit("parser")
+    second.wait_for(lambda: second.box == "mend the parser")
+
+
+def test_a_path_is_completed_and_its_file_attached(start, server, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/my notes.txt").write_bytes(b"\xef\xbb\xbfTHE CONTENT\r\n")
+    (tmp_path / "shot.png").write_bytes(PNG)
+    terminal = start()
+    terminal.press("read @note")
+    terminal.wait_for("› src/my notes.txt")
+    terminal.submit(TAB + "and @shot.png please")
+    request = server.wait_for_request(1)
+    assert request.count('@"src/my notes.txt" and') == request.count("\nTHE CONTENT\n") == 1
+    assert base64.b64encode(PNG) in request.raw
+
+
+def test_a_slash_command_is_completed_and_an_unknown_one_is_not_sent(start, server):
+    terminal = start()
+    terminal.press("/usa" + TAB + ENTER)
+    terminal.wait_for("cache hits")
+    terminal.submit("/nonsense here")
+    terminal.wait_for(lambda: "There is no command /nonsense" in terminal.text and terminal.box == "/nonsense here")
+    terminal.submit(ctrl("u") + "/usr/bin is a folder")
+    assert server.wait_for_request(1).last_user_text == "/usr/bin is a folder"
+
+
+def test_a_bang_command_runs_at_once_and_goes_with_the_next_message(start, server):
+    terminal = start(args=())
+    terminal.submit("!echo $((6*7))")
+    terminal.wait_for("│ 42")
+    assert not server.requests
+    terminal.submit("why?")
+    assert server.wait_for_request(1).count("42") == 1
+
+
+def test_ctrl_g_edits_the_message_outside(start):
+    terminal = start(env={"EDITOR": """sh -c 'echo " and more" >> "$0"'"""})
+    terminal.press("a draft" + ctrl("g"))
+    terminal.wait_for(lambda: terminal.box == "a draft and more")
+
+
+def test_vi_mode(start, server):
+    terminal = start(config="[terminal]\nvi = true")
+    terminal.press("one two three" + ESC)
+    terminal.wait_for(lambda: terminal.status.startswith("normal"))
+    terminal.submit("0dwA!")
+    assert server.wait_for_request(1).last_user_text == "two three!"
+
+
+def test_a_message_past_the_limit_is_refused_and_kept(start, server):
+    terminal = start()
+    terminal.paste("x" * 2_000_001)
+    terminal.press(ENTER)
+    terminal.wait_for(lambda: "the limit is 2,000,000" in terminal.text and terminal.box == "[2,000,001 characters]")
+    assert not server.requests

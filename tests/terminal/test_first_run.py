@@ -1,0 +1,56 @@
+"""Before there is a model, or trust."""
+
+import stat
+
+from support.model_server import KEY, MODEL, call
+from support.terminal import ENTER, ESC, Terminal
+
+
+def test_with_no_model_it_asks_for_one_and_saves_it_privately(server, home, tmp_path):
+    """A2"""
+    with Terminal(cwd=tmp_path, ready=False) as terminal:
+        for question, answer in (("Number:", "8"), ("Address", server.url), ("Key", KEY), ("Model:", MODEL)):
+            terminal.wait_for(lambda: terminal.screen.rpartition("\n")[2].startswith(question))  # noqa: B023
+            terminal.submit(answer)
+        terminal.wait_for(lambda: MODEL in terminal.status)
+        terminal.submit("hello")
+        assert server.wait_for_request(1).headers["authorization"] == f"Bearer {KEY}"
+        assert KEY.encode() not in terminal.output
+    assert stat.S_IMODE((home / "config.toml").stat().st_mode) == 0o600
+
+
+def test_a_checkouts_hook_runs_only_once_the_folder_is_trusted(start, tmp_path):
+    """A4"""
+    (tmp_path / ".midturn").mkdir()
+    (tmp_path / ".midturn/config.toml").write_text('[[hooks]]\nevent = "before_call"\ncommand = "touch hooked"')
+    for answer, runs in (("", False), ("y", True), (None, True)):
+        (tmp_path / "hooked").unlink(missing_ok=True)
+        terminal = start(call("bash", command="true"), ready=False)
+        if answer is not None:
+            terminal.wait_for("Trust this folder?")
+            assert "touch hooked" in terminal.text
+            terminal.submit(answer)
+        terminal.wait_for(lambda: terminal.status)  # noqa: B023
+        terminal.submit("go")
+        terminal.wait_for("ALL-DONE")
+        assert (tmp_path / "hooked").exists() == runs
+
+
+def test_the_demo_needs_no_key_and_leaves_nothing(home, tmp_path):
+    with Terminal("demo", cwd=tmp_path, env={"TMPDIR": str(tmp_path)}) as terminal:
+        assert "scripted" in terminal.status
+        terminal.wait_for("compiling part")
+        terminal.submit("skip the docs")
+        terminal.wait_for("never answer (2 s)")
+        terminal.submit("/btw how far?")
+        terminal.wait_for("sh tests.sh. Last")
+        terminal.wait_for("/share hands it over")
+        terminal.press(ESC)
+        terminal.wait_until_gone("▌ btw")
+        terminal.press(ESC)
+        terminal.wait_for("Stopped")
+        terminal.press(ENTER)
+        terminal.wait_for("to leave")
+        assert terminal.text.count(": gone") == 3
+        assert terminal.exit() == 0
+    assert not [*tmp_path.iterdir(), *home.iterdir()]
