@@ -28,7 +28,7 @@ def test_each_command_answers_in_an_idle_session(server, start):
         "/btw": "Ask with",
         "/drop": "No message",
         "/pause": "Nothing to pause",
-        "/resume": "Nothing to resume",
+        "/continue": "Nothing to resume",
         "/stop all": "Nothing to stop",
         "/background": "No call",
         "/jobs": "No job",

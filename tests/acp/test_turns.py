@@ -120,7 +120,7 @@ def test_parked_messages_are_shown_and_can_be_taken_back(server, start):
     assert stop_reason(first) == stop_reason(queued) == "cancelled"
     assert "Parked" in editor.text() and "then tidy up" in editor.text()
     editor.run("/drop")
-    editor.run("/resume")
+    editor.run("/continue")
     assert server.requests[-1].number == 2 and server.requests[-1].count("tidy") == 0
 
 

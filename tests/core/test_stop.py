@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from midturn import Hooks, ModelError, ToolContext, tool
+from midturn import Agent, Hooks, ModelError, ToolContext, tool
 from midturn.events import ApprovalAsked, CallEnded, Retrying, TurnEnded
 from midturn.testing import Gate, ScriptedModel, call, next_event
 from support.sessions import (
@@ -381,3 +381,21 @@ async def test_after_a_stop_a_notice_wakes_nobody_and_goes_with_the_next_request
     assert not session.pending()[0].parked
     await next_message_works(session)
     assert model.text().count("SERVER RESULT") == 1
+
+
+def test_a_turn_can_start_from_the_revocation_of_the_last(short_grace, store):
+    """S5, S2: under plain asyncio, where a timer's callback is in no task and no test runner covers for that."""
+    gate = Gate()
+
+    async def stubborn():
+        await swallow_cancellation(gate)
+
+    async def main():
+        async with Agent(ScriptedModel(call("stubborn")), tools=[stubborn], store=store).session() as session:
+            await session.send("go")
+            await gate.reached()
+            await asyncio.gather(session.stop(), session.send("next"))
+            gate.open()
+            return await asyncio.wait_for(session.wait(), 10)
+
+    assert asyncio.run(main()).reason == "done"

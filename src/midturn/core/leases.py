@@ -40,8 +40,8 @@ class Lease(Generic[T]):
         self._children: dict[Lease[Any], None] = {}
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._scope = anyio.CancelScope()
-        self._fence = anyio.CancelScope()
+        self._scope: anyio.CancelScope | None = None
+        self._fence: anyio.CancelScope | None = None
         self._ending = Signal()
         self._over = False
         if owner:
@@ -103,7 +103,8 @@ class Lease(Generic[T]):
         self.cancelled = True
         self._cancel_children()
         if self._task:
-            self._scope.cancel()
+            if self._scope:
+                self._scope.cancel()
             self._timer = asyncio.get_running_loop().call_later(GRACE_SECONDS, self._revoke)
         else:
             self._finish()
@@ -121,7 +122,8 @@ class Lease(Generic[T]):
     async def _main(self, work: Callable[[], Awaitable[T]]) -> None:
         try:
             if not self.cancelled:
-                with self._scope, self._fence:
+                # Made here, since anyio may refuse to outside a task, and a timer's callback can start a lease.
+                with anyio.CancelScope() as self._scope, anyio.CancelScope() as self._fence:
                     value = await work()
                     if not self.revoked:
                         self._value, self.completed = value, True
@@ -138,7 +140,8 @@ class Lease(Generic[T]):
         assert self._task
         self.revoked = True
         # A cancelled scope cancels its task again on every turn of the loop, for ever. The shield ends that.
-        self._fence.shield = True
+        if self._fence:
+            self._fence.shield = True
         _revoked.add(self._task)
         self._task.add_done_callback(_revoked.discard)
         self.gate.on_abandoned(self.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import signal
 
 import anyio
@@ -153,7 +154,7 @@ class Headless:
             self._status = 128 + number
             self._work.cancel()
             # Closing has a second for stuck work, and its last events come after that.
-            self._output.deadline = anyio.current_time() + 1 + LAST_WORDS_SECONDS
+            self._output.deadline = asyncio.get_running_loop().time() + 1 + LAST_WORDS_SECONDS
 
 
 def _first(errors: BaseException) -> MidturnError:

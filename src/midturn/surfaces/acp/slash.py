@@ -51,7 +51,7 @@ def waiting(session: Session) -> str:
     parked = [message for message in session.pending() if message.parked]
     lines = [f"Job {job.id} still runs: {code(job.title)}" for job in session.jobs() if job.outcome is None]
     if parked:
-        lines += ["Parked, and not sent. /resume sends them, and /drop takes them back:"]
+        lines += ["Parked, and not sent. /continue sends them, and /drop takes them back:"]
         lines += [_bullets([code(message.text[:200]) for message in parked])]
     return "\n\n".join(lines)
 
@@ -154,7 +154,7 @@ COMMANDS = {
     "queue": Slash(None, "Send a follow-up once the agent would rest", "message"),
     "drop": Slash(_drop, "Take back the queued and parked messages"),
     "pause": Slash(_pause, "Hold after the running step"),
-    "resume": Slash(_resume, "Go on after a pause, a stop, an error or a limit", works=True),
+    "continue": Slash(_resume, "Go on after a pause, a stop, an error or a limit", works=True),
     "stop": Slash(_stop, "Stop the turn; with `all`, background commands too", "all"),
     "background": Slash(_background, "Let the turn go on without the running call"),
     "jobs": Slash(_jobs, "List jobs and subagents"),

@@ -96,7 +96,7 @@ class Updates:
             case e.Compacted():
                 yield self.aside("The history has been summarised.")
             case e.StatusChanged(what="paused"):
-                yield self.aside("Paused. /resume goes on.")
+                yield self.aside("Paused. /continue goes on.")
 
     def _catch_up(self, thinking: str, text: str) -> Iterator[Update]:
         """Send whatever the deltas did not bring."""
