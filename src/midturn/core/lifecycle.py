@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 import anyio
 
 from midturn.core.errors import StorageError, describe
-from midturn.core.events import Created, Opened
+from midturn.core.events import Configured, Created, Opened
 from midturn.core.jobs import Job
 from midturn.core.journal import Journal
 from midturn.core.runtime import Runtime
@@ -53,6 +53,8 @@ async def open_session(
         warning = f"The journal of session {id} is damaged: {lines} could not be read. Every whole record was loaded."
         runtime.warn(warning)
         log.warning(warning)
+        if configured := journal.state.configured:  # a break: thinking was signed for a history that is not this one
+            journal.append(Configured(model=configured.model, system=configured.system, tools=configured.tools))
 
     ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 

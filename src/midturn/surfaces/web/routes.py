@@ -59,8 +59,7 @@ _STATIC = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def application(pool: Pool) -> Starlette:
-    """This blocks, to read the page's files."""
+def api() -> dict[str, dict[str, Handler]]:
     paths: dict[str, dict[str, Handler]] = {
         "/api/sessions": {"GET": _list, "POST": _create},
         "/api/sessions/{session}": {"GET": _look},
@@ -71,6 +70,12 @@ def application(pool: Pool) -> Starlette:
     for route, kind in COMMANDS.items():
         method, _, path = route.partition(" ")
         paths.setdefault("/api/sessions/{session}" + path, {})[method] = _command(kind)
+    return paths
+
+
+def application(pool: Pool) -> Starlette:
+    """This blocks, to read the page's files."""
+    paths = api()
     for file in _STATIC.iterdir():
         if file.suffix in _MEDIA_TYPES:
             paths["/" + file.name.removesuffix("index.html")] = {"GET": _file(file)}

@@ -1,0 +1,91 @@
+"""Watching what really happens in a session, to hold its journal against that."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+
+from midturn.core import codec
+from midturn.core import events as e
+from midturn.core.context import ToolContext
+from midturn.core.messages import calls_in
+from midturn.core.model import Draft, Finish, Model, Request
+from midturn.core.setup import Setup
+from midturn.core.store import MemoryStore
+from midturn.core.tool import Tool
+from midturn.testing.scripted import problem_in
+
+
+class Witness(Model):
+    """`setup` is the given one with its model and tools watched, and its journals kept in `store`."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.name, self.secrets = setup.model.name, setup.model.secrets
+        self.context_window = setup.model.context_window
+        self.store = MemoryStore()
+        self.acknowledged: list[str] = []
+        self.starts = 0
+        """Of calls, and of requests other than side questions."""
+        self.noticed: list[str] = []
+        self._model = setup.model
+        self._began: Counter[str | None] = Counter()
+        self._returned: set[str | None] = set()
+        tools = [self._watched(tool) for tool in setup.tools]
+        self.setup = dataclasses.replace(setup, model=self, tools=tools, store=self.store, transports=())
+
+    def acquire(self) -> None:
+        self._model.acquire()
+
+    async def release(self) -> None:
+        await self._model.release()
+
+    async def stream(self, request: Request, draft: Draft) -> Finish:
+        self.starts += request.purpose != "question"
+        if problem := problem_in(request):
+            self.noticed.append(f"a request is invalid: {problem}")
+        return await self._model.stream(request, draft)
+
+    def _watched(self, tool: Tool) -> Tool:
+        async def run(context: ToolContext) -> object:
+            self.starts += 1
+            self._began[context.call_id] += 1
+            value = await tool.run(context)
+            self._returned.add(context.call_id)
+            return value
+
+        watched = copy.copy(tool)
+        watched.run = run  # type: ignore[method-assign]
+        return watched
+
+    def problems(self) -> Iterator[str]:
+        """To be asked once every session has closed, and all parked messages have been let go."""
+        records = [record for data in self.store.journals.values() for record in codec.decode(bytes(data))[0]]
+        yield from self.noticed
+        yield from (f"a turn failed: {r.detail}" for r in records if isinstance(r, e.TurnEnded) and r.reason == "error")
+        yield from self._of_messages(records)
+        for data in self.store.journals.values():
+            yield from self._of_calls(codec.decode(bytes(data))[0])
+
+    def _of_messages(self, records: list[e.Record]) -> Iterator[str]:
+        gone = Counter(message.id for r in records if isinstance(r, e.Delivered) for message in r.messages)
+        gone.update(record.id for record in records if isinstance(record, e.Withdrawn))
+        for id in {*self.acknowledged, *gone}:
+            if gone[id] != 1:
+                yield f"message {id} left the inbox {gone[id]} times"
+
+    def _of_calls(self, records: list[e.Record]) -> Iterator[str]:
+        job_ends = {record.job_id: record.outcome for record in records if isinstance(record, e.JobEnded)}
+        for call in (call for r in records if isinstance(r, e.Replied) for call in calls_in(r.parts)):
+            ends = [r for r in records if isinstance(r, e.CallEnded) and r.result.call_id == call.id]
+            if len(ends) != 1:
+                yield f"a call to {call.name} has {len(ends)} outcomes"
+                continue
+            said = job_ends.get(ends[0].job_id or 0) if ends[0].result.outcome == "detached" else ends[0].result.outcome
+            began, returned = self._began[call.id], call.id in self._returned
+            true = ["ok"] if returned else ["interrupted", "error"] if began else ["not_started", "denied", "error"]
+            if said == "unknown":
+                yield f"{call.name} did not end when it was cancelled"
+            elif began > 1 or said not in true:
+                yield f"{call.name} began {began} times and {'did' if returned else 'did not'} return, yet is {said}"

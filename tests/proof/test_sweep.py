@@ -1,0 +1,70 @@
+"""Every action at every scheduling point."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+
+import pytest
+from proof.turns import TURNS, agent_for
+
+from midturn import Agent, Steering
+from midturn.core import leases
+from midturn.models.history import Pace
+from midturn.testing import ScriptedModel, call, sweep
+from midturn.tools.shell import bash_tool
+from midturn.tools.supervisor import Supervisor
+from support.model_server import WIRES, ModelServer
+
+ACTIONS = ["stop", "steer", "follow_up", "question", "close"]
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("action", ACTIONS)
+@pytest.mark.parametrize("turn", TURNS)
+@pytest.mark.parametrize("wire", WIRES)
+async def test_every_cut_point(wire, turn, action, monkeypatch):
+    """S1, M2, H1, H2, O1: the server also fails the test if a request breaks its wire's rules."""
+    monkeypatch.setattr(Pace, "is_due", lambda _: True)  # a point after each event, though they come in one packet
+    script, task = TURNS[turn]
+    with ModelServer(script) as server:
+        runs = await sweep(lambda: agent_for(server, wire), task, actions=[action])
+    print(runs, "runs")
+    assert runs > 50
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("action", ["stop", "steer", "close"])
+async def test_every_cut_point_of_a_real_command(action, tmp_path):
+    """S3, H2"""
+
+    def make_agent():
+        supervisor, model = Supervisor(), ScriptedModel(call("bash", command="echo begun; (setsid sleep 600 &)"))
+        agent = Agent(model, tools=[bash_tool(supervisor)], steering=Steering(min_elapsed_ms=0), folder=tmp_path)
+        agent._setup = dataclasses.replace(agent._setup, resources=[supervisor.attach])
+        return agent
+
+    assert await sweep(make_agent, "go", actions=[action]) > 15
+
+
+async def test_the_sweep_finds_what_a_careless_tool_leaves(monkeypatch):
+    monkeypatch.setattr(leases, "GRACE_SECONDS", 0.01)
+    kept = []
+
+    async def leaky():
+        kept.append(os.open(os.devnull, os.O_RDONLY))
+        await asyncio.sleep(0)
+        os.close(kept.pop())
+
+    async def deaf():
+        try:
+            await asyncio.sleep(0)
+        except asyncio.CancelledError:
+            while True:
+                with contextlib.suppress(asyncio.CancelledError):
+                    return await asyncio.sleep(0.001)
+
+    for careless, words in ((leaky, "1 more files are left"), (deaf, "deaf did not end when it was cancelled")):
+        with pytest.raises(AssertionError, match=rf"With a stop at point \d+: {words}"):
+            await sweep(lambda: Agent(ScriptedModel(call(careless.__name__)), tools=[careless]), "go")  # noqa: B023
+    os.close(kept.pop())

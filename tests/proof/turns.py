@@ -1,0 +1,71 @@
+"""Scripted turns that between them use every part of the loop. A script answers from the history alone."""
+
+import asyncio
+
+from midturn import Agent, Hooks, Steering, ToolContext, tool
+from midturn.tools.agents import agent_tools
+from support.model_server import HttpError, Think, Tokens, call
+
+
+@tool(read_only=True, on_steer="interrupt")
+async def look(context: ToolContext) -> str:
+    await context.write("looking")
+    await asyncio.sleep(0)
+    return "seen"
+
+
+@tool
+async def change() -> str:
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    return "changed"
+
+
+async def ask_first(context):
+    return "no" if context.name == "change" and await context.approve() == "no" else None
+
+
+def calls_and_an_approval(request):
+    if not request.results:
+        return [
+            Think("Let me "),
+            Think("think."),
+            "Two looks, ",
+            "one change.",
+            call("look"),
+            call("look"),
+            call("change"),
+        ]
+
+
+def a_retry_and_a_compaction(request):
+    if request.number == 1:
+        return HttpError(503, headers={"retry-after": "0"})
+    if request.count("Write a summary"):
+        return "THE SUMMARY"
+    if not request.results and not request.count("THE SUMMARY"):
+        return [Think("Hm."), call("look"), Tokens(190_000)]
+
+
+def a_subagent_and_a_question(request):
+    if request.texts("user")[0] == "go" and not request.results and not request.count("A side question"):
+        return call("sub_agent", prompt="dig")
+
+
+async def go_and_ask(session):
+    await session.send("go")
+    await session.ask("what now?")
+
+
+TURNS = {
+    "calls": (calls_and_an_approval, "go"),
+    "retry": (a_retry_and_a_compaction, "go"),
+    "subagent": (a_subagent_and_a_question, go_and_ask),
+}
+TOOLS = [look, change, *agent_tools(max_parallel=2, max_depth=1)[:1]]
+
+
+def agent_for(server, wire, **options):
+    server.requests.clear()
+    hooks, steering = Hooks(before_call=ask_first), Steering(min_elapsed_ms=0)
+    return Agent(server.model(wire), tools=TOOLS, hooks=hooks, steering=steering, **options)
