@@ -118,6 +118,8 @@ class Request:
     """Which connection carried it, counting from 1."""
     number: int
     """Its place in `server.requests`, counting from 1."""
+    began: float
+    """When its first byte came."""
     arrived: float = field(default_factory=time.monotonic)
     hung_up: Flag = field(default_factory=Flag, repr=False)
     """Set when the client closes the connection before the reply's end."""
@@ -284,6 +286,7 @@ class ModelServer:
 
     async def _exchange(self, first, reader, writer, connection):
         """Answer one request, and return the first byte of the next."""
+        began = time.monotonic()
         line, *fields = (first + await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
         method, path, _ = line.split()
         headers = {name.lower(): value.strip() for name, _, value in (each.partition(":") for each in fields)}
@@ -292,7 +295,7 @@ class ModelServer:
         if method != "POST" or not wire:
             await self._list(path, writer)
             return await reader.read(1)
-        request = Request(wire, path, headers, raw, connection, len(self.requests) + 1)
+        request = Request(wire, path, headers, raw, connection, len(self.requests) + 1, began)
         pieces = self._choose(request)
         answering = asyncio.create_task(self._answer(request, pieces, writer))
         try:

@@ -1,0 +1,17 @@
+import importlib
+import os
+import sys
+
+from benchmarks import report
+
+NAMES = ["history", "flood", "turns", "load", "checkpoints", "waking"]
+
+for variable in list(os.environ):
+    if variable.startswith(("OPENAI_", "ANTHROPIC_", "MODEL", "SSH_", "PYTHONDONTWRITEBYTECODE")):
+        del os.environ[variable]
+
+for name in sys.argv[1:] or NAMES:
+    benchmark = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n{name}: {benchmark.__doc__}")
+    benchmark.main()
+sys.exit(bool(report.missed))

@@ -1,0 +1,52 @@
+"""A scratch home and folder with a model server, and the terminal timed by its raw output."""
+
+import contextlib
+import itertools
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from support.model_server import KEY, MODEL, ModelServer
+from support.terminal import BACKSPACE, Terminal
+
+PROVIDER = "bench"
+_FRESH = itertools.count(0x4E00)
+
+
+@contextlib.contextmanager
+def rig(script=(), config=""):
+    with tempfile.TemporaryDirectory() as top, ModelServer(script, strict=False) as server:
+        home, folder = Path(top, "home").resolve(), Path(top, "folder").resolve()
+        home.mkdir()
+        folder.mkdir()
+        (home / "config.toml").write_text(
+            f'model = "{PROVIDER}:{MODEL}"\n{config}\n[providers.{PROVIDER}]\nbase_url = "{server.base_url()}"\n'
+            f'api_key = "{KEY}"\ncontext_window = 1_000_000_000\nprice = {{ input = 1, output = 2 }}\n'
+        )
+        yield SimpleNamespace(server=server, home=home, folder=folder, env={"MIDTURN_HOME": str(home), "HOME": top})
+
+
+@contextlib.contextmanager
+def terminal_in(rig, *args):
+    """`ready_ms` is the time until the model's name was on screen and a key had echoed."""
+    began = time.monotonic()
+    with Terminal("--yes", *args, env=rig.env, cwd=rig.folder, ready=False) as terminal:
+        terminal.wait_for(lambda: MODEL.encode() in terminal.output)
+        echo_ms(terminal)
+        terminal.ready_ms = ms_since(began)
+        yield terminal
+
+
+def echo_ms(terminal):
+    """Each call types a character that has not been on the screen before, and erases it."""
+    key, seen = chr(next(_FRESH)), len(terminal.output)
+    pressed = terminal.press(key)
+    terminal.wait_for(lambda: terminal.output.find(key.encode(), seen) >= 0)
+    took = ms_since(pressed)
+    terminal.press(BACKSPACE)
+    return took
+
+
+def ms_since(start, end=None):
+    return ((time.monotonic() if end is None else end) - start) * 1000
