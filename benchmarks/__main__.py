@@ -1,4 +1,5 @@
 import importlib
+import logging
 import os
 import sys
 
@@ -6,6 +7,7 @@ from benchmarks import report
 
 NAMES = ["history", "flood", "turns", "load", "checkpoints", "waking"]
 
+logging.getLogger("asyncio").setLevel(logging.ERROR)  # the model server writes to clients that have hung up
 for variable in list(os.environ):
     if variable.startswith(("OPENAI_", "ANTHROPIC_", "MODEL", "SSH_", "PYTHONDONTWRITEBYTECODE")):
         del os.environ[variable]

@@ -7,9 +7,11 @@ import psutil
 
 from benchmarks.report import p99, show
 from benchmarks.rig import echo_ms, ms_since, rig, terminal_in
-from support.model_server import Endless, Reply, call
+from support.model_requests import delta
+from support.model_server import Endless, Raw, Reply, call
 from support.processes import ShellGate, alive
 from support.terminal import ESC
+from support.wire_writers import sse
 
 STOPS = 100
 # About 50 tokens.
@@ -33,7 +35,8 @@ def under_a_command(place, terminal):
 
 def under_a_reply(place, terminal):
     """The whole reply arrives at once, a line a delta, and is followed by more until it is stopped."""
-    place.server.script = lambda _: Reply(*SECTION.splitlines(keepends=True) * 2000, Endless(SECTION, every=0.001))
+    whole = Raw(b"".join(sse(delta(content=line)) for line in SECTION.splitlines(keepends=True)) * 2000)
+    place.server.script = lambda _: Reply(whole, Endless(SECTION, every=0.001))
     for _ in range(STOPS):
         terminal.submit("/new")
         number, seen = len(place.server.requests) + 1, len(terminal.output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import ssl
+import time
 import urllib.request
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable
@@ -17,7 +18,7 @@ import msgspec
 
 from midturn.core.errors import ModelError
 from midturn.models import failures
-from midturn.models.history import Pace
+from midturn.models.history import LONGEST_RUN, Pace
 from midturn.models.providers import Endpoint
 from midturn.models.reader import Reader
 
@@ -31,6 +32,10 @@ LARGEST_ERROR = 64 << 10
 LARGEST_LISTING = 16 << 20
 WRITE_SIZE = 256 << 10
 
+CROWD = 16
+REST_PER_STREAM = 0.001
+"""A read costs several times what the event in it does. With more than `CROWD` streams open, each rests this long for
+every further one after it has had to wait, so that its events come in batches and the loop stays free for commands."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
 
 
@@ -39,6 +44,7 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks: it may read the system's certificates and proxy settings."""
+        self._streams = 0
         for module in _LOADED_ON_FIRST_USE:
             importlib.import_module(module)
         try:
@@ -71,14 +77,16 @@ class Client:
         stall = endpoint.settings.stall_timeout or STALL_TIMEOUT
         try:
             response = await self._post(url, headers, _Body(body), stall)
+            self._streams += 1
             try:
                 if response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower():
                     on_accepted()
-                    await _read_events(endpoint, response, reader)
+                    await _read_events(endpoint, response, reader, self._rest)
                 else:
                     text = (await _read_start(response, LARGEST_ERROR)).decode(errors="replace")
                     raise failures.from_response(endpoint, response.status_code, response.headers, text)
             finally:
+                self._streams -= 1
                 await response.aclose()
         except httpx2.RequestError as error:
             if reader.finish is None:  # else the reply is whole, and only what trails it was lost
@@ -97,6 +105,9 @@ class Client:
             return msgspec.json.decode(body) if response.is_success else None
         except (httpx2.RequestError, msgspec.DecodeError, UnicodeError, RecursionError):
             return None
+
+    def _rest(self) -> float:
+        return max(self._streams - CROWD, 0) * REST_PER_STREAM
 
     async def _post(self, url: str, headers: dict[str, str], body: _Body, stall: float) -> httpx2.Response:
         reused = True
@@ -140,9 +151,11 @@ class _Body:
             start = end
 
 
-async def _read_events(endpoint: Endpoint, response: httpx2.Response, reader: Reader) -> None:
+async def _read_events(
+    endpoint: Endpoint, response: httpx2.Response, reader: Reader, rest: Callable[[], float]
+) -> None:
     failure: ModelError | None = None
-    pace = Pace()
+    pace, last = Pace(), time.monotonic()
     with anyio.CancelScope() as lingering:
         try:
             async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
@@ -150,8 +163,12 @@ async def _read_events(endpoint: Endpoint, response: httpx2.Response, reader: Re
                     failure = _feed(endpoint, reader, event)
                     if reader.over or failure:
                         lingering.deadline = anyio.current_time() + LINGER
+                    elif time.monotonic() - last > LONGEST_RUN and (seconds := rest()):
+                        await anyio.sleep(seconds)
+                        pace = Pace()
                 if pace.is_due():
                     await pace.yield_()
+                last = time.monotonic()
         except httpx2.RequestError:
             if failure is None:  # a service that reports an error often hangs up next, and its report says more
                 raise
