@@ -20,6 +20,9 @@ from midturn.core.state import State
 from midturn.core.store import Log
 from midturn.core.threads import in_thread
 
+GATHER_SECONDS = 0.001
+"""A record that nobody waits for yet waits this long for others, so that they share one fsync."""
+
 
 @dataclass(frozen=True, slots=True)
 class _Unwritten:
@@ -47,6 +50,8 @@ class Journal:
         self._line_break = b"\n" if data and not data.endswith(b"\n") else b""
         self._writer: asyncio.Task[None] | None = None
         self._written = Signal()
+        self._awaited = 0
+        self._hurry = Signal()
         self._closed = False
         self.is_new = not data
 
@@ -79,6 +84,8 @@ class Journal:
         def written() -> bool:
             return not self._unwritten or self._unwritten[0].record.seq > last
 
+        self._awaited = last
+        self._hurry.fire()
         if not self._writer and not self._closed:
             self._start_writer()
         await self._written.until(lambda: written() or not self._writer)
@@ -100,7 +107,10 @@ class Journal:
 
     async def _write(self) -> None:
         try:
-            while batch := self._unwritten[:]:
+            while self._unwritten:
+                if self._awaited < self._unwritten[0].record.seq:
+                    await self._hurry.wait(GATHER_SECONDS)
+                batch = self._unwritten[:]
                 try:
                     await in_thread(self.log.append, b"".join([self._line_break, *(item.line for item in batch)]))
                 except Exception as error:

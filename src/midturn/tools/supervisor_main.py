@@ -1,7 +1,7 @@
 """The supervisor process: a program of its own, run by `python -I -S`, that nothing imports.
 
-The agent sends it four descriptors for each command: a line, then stdin, stdout and stderr. It forks a keeper, which
-reads the command from the line, starts it, and answers there:
+The agent sends it four descriptors for each command: a line, then stdin, stdout and stderr. It hands them to a keeper
+that it has forked, which reads the command from the line, starts it, and answers there:
 
     started
     failed folder|program ERRNO
@@ -211,6 +211,53 @@ class Keeper:
             pass
 
 
+class Spare:
+    """A keeper that is forked before its command comes, which takes the fork out of the command's way."""
+
+    def __init__(self, agent: _socket.socket, children: Children, *inherited: int) -> None:
+        self._socket, theirs = _socket.socketpair()
+        self.pid = os.fork()
+        if self.pid:
+            theirs.close()
+            return
+        status = 1
+        try:
+            for parents in (self._socket, agent, children):
+                parents.close()
+            for descriptor in inherited:
+                os.close(descriptor)
+            descriptors = receive(theirs)
+            theirs.close()
+            if descriptors:
+                Keeper(descriptors[0]).keep(descriptors[1:])
+            status = 0
+        finally:
+            os._exit(status)
+
+    def take(self, descriptors: list[int]) -> bool:
+        packed = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in descriptors)
+        try:
+            self._socket.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
+        except OSError:
+            return False
+        finally:
+            self._socket.close()
+        return True
+
+    def dismiss(self) -> None:
+        self._socket.close()
+        os.waitpid(self.pid, 0)
+
+
+def receive(socket: _socket.socket) -> list[int]:
+    """A command's descriptors, or none if the sender has gone."""
+    _, attached, _, _ = socket.recvmsg(1, _socket.CMSG_SPACE(4 * 4))
+    descriptors = [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
+
+
 def main() -> None:
     # A command's `pkill python` must not take its own keeper away. These processes end when the agent does.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
@@ -220,7 +267,8 @@ def main() -> None:
     adopt_orphans()
     agent = _socket.socket(fileno=0)
     children = Children()
-    keepers: set[int] = set()
+    spare = Spare(agent, children)
+    keepers = {spare.pid}
     strays = False
     while True:
         asked = children.wait(0, seconds=0.1 if strays else None)
@@ -231,24 +279,17 @@ def main() -> None:
             strays = send(groups_below(known=set(), sparing=keepers), signal.SIGKILL)
         if not asked:
             continue
-        message, attached, _, _ = agent.recvmsg(1, _socket.CMSG_SPACE(4 * 4))
-        if not message:
+        if not (descriptors := receive(agent)):
+            spare.dismiss()
             return
-        descriptors = [descriptor for _, _, data in attached for descriptor in memoryview(data).cast("i")]
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        if not (pid := os.fork()):
-            status = 1
-            try:
-                agent.close()
-                children.close()
-                Keeper(descriptors[0]).keep(descriptors[1:])
-                status = 0
-            finally:
-                os._exit(status)
-        keepers.add(pid)
+        if not spare.take(descriptors):  # somebody has killed it
+            spare = Spare(agent, children, *descriptors)
+            keepers.add(spare.pid)
+            spare.take(descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+        spare = Spare(agent, children)
+        keepers.add(spare.pid)
 
 
 if __name__ == "__main__":
