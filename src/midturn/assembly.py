@@ -116,7 +116,7 @@ class Assembly:
         bash = self._bash_tool(supervisor, settings.tools.bash_timeout)
         mcp = _mcp_toolbox(servers, supervisor, folder)
         wanted = None if args.tools is None else args.tools.replace(",", " ").split()
-        kit = Kit(folder, settings, [bash], mcp, wanted)
+        kit = Kit(folder, settings, supervisor, [bash], mcp, wanted)
         flags = {name: value for name in Limits.__struct_fields__ if (value := getattr(args, name, None)) is not None}
         return Setup(
             model=model,

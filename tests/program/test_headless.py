@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.model_server import WIRES, Gate, HttpError, Reply, Think, call
+from support.model_server import KEY, WIRES, Gate, HttpError, Reply, Think, call
 from support.processes import ShellGate, alive
 
 
@@ -133,3 +133,12 @@ def test_start_up_imports_nothing_heavy(run):
     assert "httpx2" in imported and not imported & heavy
     done = run("stop", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert " asyncio\n" not in done.stderr and "midturn.core.store" in done.stderr
+
+
+def test_no_helper_program_gets_the_key(run, server, tmp_path):
+    """A2"""
+    (fake := tmp_path / "rg").write_text(f"#!/bin/sh\nenv > {tmp_path}/seen\n")
+    fake.chmod(0o755)
+    server.script += [call("grep", pattern="x")]
+    run("-p", "go", env={"PATH": f"{tmp_path}:/usr/bin:/bin"})
+    assert "PATH=" in (seen := (tmp_path / "seen").read_text()) and KEY not in seen

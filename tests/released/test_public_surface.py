@@ -57,7 +57,7 @@ def surface():
     for name, command in COMMANDS.items():
         yield from (f"command {name} {field}".strip() for field in ("", *command.__struct_fields__))
     yield from (f"route {method} {path}" for path, handlers in routes.api().items() for method in handlers)
-    for tool in (bash_tool(None), *files.TOOLS, *search.TOOLS, *jobs.TOOLS, *agents.agent_tools(1, 1)):
+    for tool in (bash_tool(None), *files.TOOLS, *search.search_tools(None), *jobs.TOOLS, *agents.agent_tools(1, 1)):
         yield from (f"tool {tool.name} {field}".strip() for field in ("", *tool.spec.parameters["properties"]))
     yield from settings(msgspec.inspect.type_info(Config), "config ")
 

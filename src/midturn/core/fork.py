@@ -27,7 +27,7 @@ async def fork(runtime: Runtime, message_id: str | None) -> str:
         added.append(Rewound(message_id=message_id, conversation=True, files={}))
     for seq, record in enumerate(added, runtime.journal.feed.seq + 1):
         record.seq, record.at = seq, now
-    records = [Created(seq=1, at=now, id=id, folder=str(runtime.setup.folder)), *copied, *added]
+    records = [Created(seq=1, at=now, id=id, folder=runtime.view().folder), *copied, *added]
 
     def write() -> None:
         with contextlib.closing(runtime.setup.store.open(id, create=True)) as log:

@@ -73,6 +73,3 @@ async def _search(supervisor: Supervisor, call: ToolContext) -> str:
     if status:
         raise ToolError(text or f"The search ended with status {status}.")
     return text
-
-
-TOOLS = search_tools(Supervisor())

@@ -14,6 +14,7 @@ from midturn.core.errors import MidturnError, SetupError, describe
 from midturn.core.session import Session
 from midturn.core.threads import in_thread
 from midturn.core.tool import Tool, Toolbox
+from midturn.tools.supervisor import Supervisor
 from midturn.workspace.schema import Settings, SubagentSettings
 
 
@@ -32,11 +33,12 @@ class Kit:
         self,
         folder: Path,
         settings: Settings,
+        supervisor: Supervisor,
         given: Sequence[Tool],
         late: Toolbox | None,
         wanted: Collection[str] | None,
     ) -> None:
-        self._folder, self._settings = folder, settings
+        self._folder, self._settings, self._supervisor = folder, settings, supervisor
         self._given, self._late, self._wanted = given, late, wanted
         self._contents: _Contents | MidturnError | None = None
         self._loaded = anyio.Event()
@@ -86,7 +88,7 @@ class Kit:
         from midturn.workspace import plugins, prompt, skills
 
         found, warnings = skills.find(self._folder)
-        tools = {tool.name: tool for tool in (*self._given, *_built_in(self._settings.subagents))}
+        tools = {tool.name: tool for tool in (*self._given, *_built_in(self._supervisor, self._settings.subagents))}
         if found:
             tools["skill"] = skills.skill_tool(found)
         own, complaints = plugins.load_tools(self._settings, self._folder)
@@ -96,7 +98,7 @@ class Kit:
         for tool in tools.values():
             _ = tool.spec  # or the first request would wait for the schemas
         offered = found if self._wanted is None or "skill" in self._wanted else []
-        text = prompt.system_prompt(self._folder, offered, None)
+        text = prompt.system_prompt(self._folder, offered)
         return _Contents(list(tools.values()), text, [skill.folder for skill in found], warnings + complaints)
 
     @staticmethod
@@ -107,10 +109,11 @@ class Kit:
 
 
 @cache
-def _built_in(subagents: SubagentSettings) -> list[Tool]:
+def _built_in(supervisor: Supervisor, subagents: SubagentSettings) -> list[Tool]:
     from midturn.tools import agents, files, jobs, search
 
-    return [*files.TOOLS, *search.TOOLS, *jobs.TOOLS, *agents.agent_tools(subagents.max_parallel, subagents.max_depth)]
+    delegating = agents.agent_tools(subagents.max_parallel, subagents.max_depth)
+    return [*files.TOOLS, *search.search_tools(supervisor), *jobs.TOOLS, *delegating]
 
 
 def _is_mcp(name: str) -> bool:
