@@ -151,6 +151,7 @@ def _progress(job: Job, child: Session) -> str:
 
 async def _run_workflow(stages: list[list[str]], slots: anyio.Semaphore, context: ToolContext) -> str:
     job = context.job
+    job.title = f"in {len(stages)} stage{'s' * (len(stages) > 1)}"
     job.enlist("agent")
     started: list[list[Job]] = []
     job.progress = lambda: "\n\n".join(f"## Stage {n}\n\n{_results(stage)}" for n, stage in enumerate(started, 1))

@@ -81,6 +81,7 @@ class Controls:
                     self.give_back(text)
                 raise
 
+        terminal.painter.flash("", 0, within=COMMAND_SECONDS)
         terminal.spawn(run)
         if terminal.history.add(text):
             terminal.spawn(terminal.history.save, text)

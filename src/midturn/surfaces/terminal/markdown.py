@@ -30,12 +30,15 @@ Load = Callable[[], object]
 
 LONG_LINE = 1_200
 """A line that grows past this is settled in pieces."""
+LONG_PROSE = 300
+"""Prose is settled sooner, if it can be cut cleanly. Live rows that a resize pushes off the screen cannot be erased."""
 TABLE_ROWS = 60
-"""So is a table."""
+"""A table that grows past this is settled in pieces."""
 
 _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(.*?)(?: +#+)? *$")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *$")
+_BREAK = re.compile("[ ，。]")
 _PREFIX = re.compile(r"( *)((?:> ?)*)(?:( *)([-*+]|\d{1,9}[.)]) +(\[[ xX]\] )?)?")
 
 
@@ -84,8 +87,8 @@ class Markdown:
     def _pieces(self, line: str) -> Generator[Line, None, str]:
         """Settle the start of a very long line, and return the rest."""
         at = 0
-        while len(line) - at > LONG_LINE:
-            end = _breaking_point(line, at)
+        prose = not self._fence and (self._carried or not line.lstrip().startswith(("|", "#", "```")))
+        while end := _breaking_point(line, at, LONG_PROSE if prose else LONG_LINE):
             piece, at = _clean(line[at:end]), end
             yield from self._end_table()
             if self._fence:
@@ -170,8 +173,16 @@ def _clean(line: str) -> str:
     return "".join(split(line))
 
 
-def _breaking_point(line: str, start: int) -> int:
-    """After a space, and if possible one that is not inside code or emphasis."""
-    spaces = [found.end() for found in re.compile(" ").finditer(line, start + LONG_LINE // 2, start + LONG_LINE)]
-    outside = (at for at in spaces[:30] if not (line.count("`", start, at) % 2 or line.count("**", start, at) % 2))
-    return next(outside, spaces[0] if spaces else start + LONG_LINE)
+def _breaking_point(line: str, start: int, longest: int) -> int | None:
+    """If the rest is too long: after a space or a full stop that is not inside code, emphasis or a link."""
+    if len(line) - start <= longest:
+        return None
+    breaks = [found.end() for found in _BREAK.finditer(line, start + longest // 2, start + LONG_LINE)]
+    if clean := next((at for at in breaks[:30] if at < len(line) and _is_closed(line[start:at])), None):
+        return clean
+    return None if len(line) - start <= LONG_LINE else breaks[-1] if breaks else start + LONG_LINE
+
+
+def _is_closed(text: str) -> bool:
+    marks = (text.count("`"), text.count("**"), text.count("*"), text.count("~~"))
+    return not any(count % 2 for count in marks) and text.count("[") <= text.count("]")

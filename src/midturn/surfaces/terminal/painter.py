@@ -40,10 +40,10 @@ class Painter:
             self._due = due
             self._wanted.fire()
 
-    def flash(self, text: str, seconds: float = FLASH_SECONDS) -> None:
+    def flash(self, text: str, seconds: float = FLASH_SECONDS, *, within: float = 0) -> None:
         """Show a remark in the status line for a moment."""
         self._flash = (text, time.monotonic() + seconds)
-        self.redraw(0)
+        self.redraw(within)
 
     async def run(self) -> None:
         screen = self._terminal.screen

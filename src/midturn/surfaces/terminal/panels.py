@@ -65,8 +65,8 @@ def _running(each: Running, columns: int, spare: int) -> Iterator[Line]:
     own = title.startswith(wording.USER_RAN)
     if own:
         name, title = "!", title.removeprefix(wording.USER_RAN)
-    elif each.job and each.name != "workflow":
-        name = f"{wording.KINDS[each.job.kind]} {each.job.id}"
+    elif each.job:
+        name = f"{name if name == 'workflow' else wording.KINDS[each.job.kind]} {each.job.id}"
     age = f" · {wording.duration(each.seconds)}" if each.seconds >= 1 else ""
     yield [*clip([(CYAN, "○ "), (BOLD, name), ("", f" {title}")], columns - len(age)), (DIM, age)]
     agent = each.job is not None and each.job.kind == "agent"
