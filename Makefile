@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-live lint bench
+.PHONY: run test test-live lint bench mutations
 
 run: .venv/.run
 	@$(BIN)/midturn $(ARGS)
@@ -20,6 +20,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
+
+mutations: .venv/.dev
+	$(BIN)/python tests/proof/mutations.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from support.promises import promises_of
+
 MODEL_VARIABLES = ("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "OPENROUTER_", "GEMINI_", "MODEL")
 
 
@@ -20,3 +22,12 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MIDTURN_HOME", str(path))
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     return path
+
+
+def pytest_addoption(parser):
+    parser.addoption("--promise", help="run only the tests of this promise of docs/contract.md, such as S3")
+
+
+def pytest_collection_modifyitems(config, items):
+    if promise := config.getoption("promise"):
+        items[:] = [item for item in items if promise in promises_of(item.function.__doc__)]

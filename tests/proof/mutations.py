@@ -1,0 +1,89 @@
+"""`make mutations`: break each promise once in a copy of the source, and see one of its own tests fail."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+# promise: (file, what it says, what it says instead)
+MUTATIONS = {
+    "S1": (
+        "core/leases.py",
+        "        self.cancelled = True\n        self._cancel_children()",
+        "        self.cancelled = True",
+    ),
+    "S2": ("core/session.py", "        return stopped\n", "        return True\n"),
+    "S3": ("tools/supervisor_main.py", "prctl(36, 1, 0, 0, 0)", "pass"),
+    "S4": ("core/jobs.py", 'kind in ("aside", "agent")', 'kind in ("aside", "agent", "background")'),
+    "S5": ("core/jobs.py", "        if lease.revoked:\n", "        if False:\n"),
+    "S6": ("core/state.py", "replace(message, parked=parked)", "replace(message, parked=False)"),
+    "M1": ("core/inbox.py", '(m.when != "turn" or m is opener)', "True"),
+    "M2": ("core/store.py", "os.fsync(self._file.fileno())", "pass"),
+    "M3": ("core/inbox.py", 'if message.state != "pending":', "if False:"),
+    "M4": ("core/loop.py", "        await turn.read_inbox()  # again", "        # again"),
+    "T1": ("core/replies.py", "lease.ended or runtime.inbox.user_interrupts", "lease.ended"),
+    "T2": ("core/calls.py", 'if treatment == "finish" or (', "if ("),
+    "T3": ("core/calls.py", "steering.min_elapsed_ms / 1000", "0"),
+    "T4": ("core/inbox.py", " and m.source in self._steering.sources", ""),
+    "T5": ("core/inbox.py", 'message.source == "user" for message in', "True for message in"),
+    "T6": ("core/loop.py", "        await turn.hold_while_paused()\n", ""),
+    "H1": ("core/model.py", "while kept and isinstance(kept[-1], Thinking):", "while False:"),
+    "H2": ("core/calls.py", "        await runtime.journal.flush()\n", "        pass\n"),
+    "H3": ("core/model.py", ' if self._channel == "text" else self._parts', " if False else self._parts"),
+    "H4": ("core/runtime.py", "isinstance(setup.system, str) else stored", "isinstance(setup.system, str) else None"),
+    "H5": ("core/meter.py", "self.steps >= self._limits.max_steps", "self.steps > self._limits.max_steps"),
+    "Q1": ("core/questions.py", "*_happening(self._runtime), ", ""),
+    "Q2": (
+        "core/questions.py",
+        "self._runtime.gate.start(",
+        "getattr(self._runtime.turn, 'lease', self._runtime.gate).start(",
+    ),
+    "Q3": ("core/session.py", "not self._runtime.questions.cancelling and ", ""),
+    "Q4": ("core/leases.py", "in failed[:1] or leases]", "in leases]"),
+    "O1": (
+        "core/lifecycle.py",
+        "                    await runtime.gate.wait()\n",
+        "                    await runtime.gate.changed.until(lambda: runtime.gate.cancelled)\n",
+    ),
+    "O2": (
+        "surfaces/control/server.py",
+        "        except OSError:\n            pass\n",
+        "        except OSError:\n            pass\n        await self._session.close_question()\n",
+    ),
+    "O3": ("core/journal.py", 'b"\\n" if data and not data.endswith(b"\\n") else b""', 'b""'),
+    "O4": ("core/store.py", "fcntl.LOCK_EX | fcntl.LOCK_NB", "fcntl.LOCK_SH | fcntl.LOCK_NB"),
+    "O5": ("core/feed.py", "while self._bytes > RECENT_BYTES and", "while False and"),
+    "A1": ("surfaces/terminal/controls.py", 'if key.name not in ("text", "backspace") or', "if"),
+    "A2": ("core/output.py", "self._secrets.mask_stream(self._held + data)", 'data, b""'),
+    "A3": (
+        "surfaces/terminal/screen.py",
+        'plain("".join(text for _, text in spans))',
+        '"".join(text for _, text in spans)',
+    ),
+    "A4": ("workspace/trust.py", "== _fingerprint(risky)", '!= ""'),
+}
+
+
+def first_failure(promise, file, old, new):
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(ROOT / "src/midturn", Path(copy, "midturn"))
+        path = Path(copy, "midturn", file)
+        assert path.read_text().count(old) == 1, f"{file} has changed, so the mutation of {promise} needs rewriting"
+        path.write_text(path.read_text().replace(old, new))
+        command = [sys.executable, "-m", "pytest", "--promise", promise, "-xq", "--tb=no", "-n2", "--timeout=40"]
+        command += ["--timeout-method=thread", "-p", "no:cacheprovider", "--ignore=tests/proof/test_sweep.py"]
+        done = subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": copy}, capture_output=True, text=True)
+    return next((line.split()[1] for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
+
+
+if __name__ == "__main__":
+    unnoticed = 0
+    for promise in sys.argv[1:] or MUTATIONS:
+        failure = first_failure(promise, *MUTATIONS[promise])
+        unnoticed += not failure
+        print(promise, failure or "WAS BROKEN, AND NO TEST FAILED", flush=True)
+    sys.exit(unnoticed)
