@@ -1,15 +1,30 @@
 import os
+import shutil
+import signal
 
 import pytest
 
+from support.model_server import ModelServer
 from support.promises import promises_of
 
 MODEL_VARIABLES = ("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "OPENROUTER_", "GEMINI_", "MODEL")
 
 
+# A run in the background, or under nohup, ignores these, and so would every program that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def server():
+    """A model server, whose `script` a test extends or replaces."""
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +37,11 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MIDTURN_HOME", str(path))
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
     return path
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("git") and not shutil.which("git"):
+        pytest.skip("git is not installed")
 
 
 def pytest_addoption(parser):

@@ -3,13 +3,6 @@ import contextlib
 import pytest
 
 from support.editor import Editor
-from support.model_server import ModelServer
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture

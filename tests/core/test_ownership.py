@@ -103,9 +103,10 @@ async def test_a_file_store_syncs_before_it_acknowledges(start, tmp_path, monkey
     """M2"""
     store, synced, fsync = FileStore(tmp_path), [], os.fsync
     session = await start(ScriptedModel(Gate()), store=store)
-    monkeypatch.setattr(os, "fsync", lambda fd: (fsync(fd), synced.append(store.journal(session.id).read_text())))
+    monkeypatch.setattr(os, "fsync", lambda fd: (fsync(fd), synced.append(os.fstat(fd))))
     await session.send("precious")
-    assert any("precious" in text for text in synced)
+    written = store.journal(session.id).read_bytes().index(b"precious")
+    assert any(os.path.samestat(each, store.journal(session.id).stat()) and each.st_size > written for each in synced)
     assert store.journal(session.id).stat().st_mode & 0o777 == 0o600
 
 

@@ -2,14 +2,7 @@ import contextlib
 
 import pytest
 
-from support.model_server import ModelServer
 from support.processes import Program, run_midturn
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture

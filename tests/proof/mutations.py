@@ -75,7 +75,7 @@ def first_failure(promise, file, old, new):
         assert path.read_text().count(old) == 1, f"{file} has changed, so the mutation of {promise} needs rewriting"
         path.write_text(path.read_text().replace(old, new))
         command = [sys.executable, "-m", "pytest", "--promise", promise, "-xq", "--tb=no", "-n2", "--timeout=40"]
-        command += ["--timeout-method=thread", "-p", "no:cacheprovider", "--ignore=tests/proof/test_sweep.py"]
+        command += ["--timeout-method=thread", "-p", "no:cacheprovider"]
         done = subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": copy}, capture_output=True, text=True)
     return next((line.split()[1] for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
 

@@ -3,14 +3,8 @@
 import pytest
 from scenarios.surfaces import SURFACES
 
-from support.model_server import KEY, Gate, ModelServer, Reply, call
+from support.model_server import KEY, Gate, Reply, call
 from support.processes import ShellGate, alive, survivors
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture(params=SURFACES)

@@ -43,6 +43,7 @@ def in_background(name="server", result="finished"):
 
 
 async def swallow_cancellation(gate):
+    asyncio.get_running_loop().call_later(20, gate.open)  # or a test that fails before opening it would never end
     while True:
         with contextlib.suppress(asyncio.CancelledError):
             return await gate.hold()

@@ -2,14 +2,7 @@ import contextlib
 
 import pytest
 
-from support.model_server import ModelServer
 from support.terminal import Terminal
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture

@@ -82,13 +82,16 @@ async def _ask_child(endpoint: Endpoint) -> Facts | None:
     script = Path(__file__).with_name("catalog_child.py")
     with contextlib.suppress(OSError, ValueError), anyio.move_on_after(LOOKUP_TIMEOUT):
         # It gets no key, imports nothing from the user's folder, and does not hear the terminal's Ctrl+C.
-        child = await anyio.run_process(
-            [sys.executable, "-P", script, endpoint.address, endpoint.model],
-            stdin=subprocess.DEVNULL,
-            check=False,
-            cwd="/",
-            env={name: os.environ[name] for name in _INHERITED if name in os.environ},
-            start_new_session=True,
-        )
-        return msgspec.json.decode(child.stdout, type=Facts)
+        with anyio.CancelScope(shield=True):  # if its start were cancelled, nobody would wait for its end
+            child = await anyio.open_process(
+                [sys.executable, "-P", script, endpoint.address, endpoint.model],
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in _INHERITED if name in os.environ},
+                start_new_session=True,
+            )
+        async with child:
+            assert child.stdout
+            return msgspec.json.decode(b"".join([chunk async for chunk in child.stdout]), type=Facts)
     return None
