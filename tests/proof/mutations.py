@@ -68,22 +68,32 @@ MUTATIONS = {
 }
 
 
-def first_failure(promise, file, old, new):
+def first_failure(source, *selection):
+    command = [sys.executable, "-m", "pytest", *selection, "-xq", "--tb=no", "-n2", "--timeout=40"]
+    command += ["--timeout-method=thread", "-p", "no:cacheprovider"]
+    env = os.environ | {"PYTHONPATH": str(source)}
+    output = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True).stdout
+    return next((line.split()[1] for line in output.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
+
+
+def verdict(promise, file, old, new):
     with tempfile.TemporaryDirectory() as copy:
         shutil.copytree(ROOT / "src/midturn", Path(copy, "midturn"))
         path = Path(copy, "midturn", file)
         assert path.read_text().count(old) == 1, f"{file} has changed, so the mutation of {promise} needs rewriting"
         path.write_text(path.read_text().replace(old, new))
-        command = [sys.executable, "-m", "pytest", "--promise", promise, "-xq", "--tb=no", "-n2", "--timeout=40"]
-        command += ["--timeout-method=thread", "-p", "no:cacheprovider"]
-        done = subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": copy}, capture_output=True, text=True)
-    return next((line.split()[1] for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
+        test = first_failure(copy, "--promise", promise)
+    if not test:
+        return False, "WAS BROKEN, AND NO TEST FAILED"
+    if first_failure(ROOT / "src", test.partition("[")[0]):
+        return False, f"{test} FAILS WITHOUT THE MUTATION TOO"
+    return True, test
 
 
 if __name__ == "__main__":
     unnoticed = 0
     for promise in sys.argv[1:] or MUTATIONS:
-        failure = first_failure(promise, *MUTATIONS[promise])
-        unnoticed += not failure
-        print(promise, failure or "WAS BROKEN, AND NO TEST FAILED", flush=True)
+        noticed, words = verdict(promise, *MUTATIONS[promise])
+        unnoticed += not noticed
+        print(promise, words, flush=True)
     sys.exit(unnoticed)

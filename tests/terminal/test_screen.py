@@ -58,7 +58,7 @@ def test_closing_the_window_ends_a_command_that_ignores_signals(start, tmp_path)
 
 def test_no_escape_in_any_text_takes_effect(start, tmp_path):
     """A3"""
-    evil = "\x1b]0;TITLE\x07\x1b[2J\x1b[31m\x9b5m\x1b]52;c;eA==\x07"
+    evil = "\x1b]0;TITLE\x07\x1b[2J\x1b[8m\x9b5m\x1b]52;c;eA==\x07"
     (tmp_path / "evil").write_text(f"printed{evil}too")
     terminal = start(
         Reply(f"said{evil}so\n```\n{evil}\n```", call("bash", command=f"cat evil; touch '{evil}'")), args=()
@@ -71,7 +71,7 @@ def test_no_escape_in_any_text_takes_effect(start, tmp_path):
     terminal.submit("/undo")
     terminal.wait_for("Undo?")
     assert "printed" in terminal.text and "said" in terminal.text
-    assert not re.search(rb"\x1b\]|\x1b\[2J|\x1b\[31m|\xc2\x9b", terminal.output)
+    assert not re.search(rb"\x1b\]|\x1b\[2J|\x1b\[8m|\xc2\x9b", terminal.output)
 
 
 def test_markdown_is_rendered_as_it_streams(start):

@@ -77,10 +77,9 @@ def test_the_docs_name_every_route():
 
 
 def test_the_curl_examples_in_the_docs_work(model, server, folder):
-    setup, example = re.findall(r"```sh\n(.*?)```", DOCS.read_text(), re.DOTALL)
-    helper = next(line for line in setup.splitlines() if line.startswith("api()")).replace("7411", str(server.port))
+    [example] = re.findall(r"```sh\n(.*?)```", DOCS.read_text().replace("7411", str(server.port)), re.DOTALL)
     model.script = lambda _: Reply("Working on it", Gate())
-    script = f"MIDTURN_TOKEN={TOKEN}; export no_proxy='*'; set -eo pipefail\n{helper}\n{example}\nwait"
+    script = f"MIDTURN_TOKEN={TOKEN}; export no_proxy='*'; set -eo pipefail\n{example}\nwait"
     done = subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True, timeout=PATIENCE)
     assert (done.returncode, done.stderr) == (0, "")
     assert '{"error":{' not in done.stdout
