@@ -3,6 +3,8 @@
 import base64
 import re
 
+import pytest
+
 from support.model_server import Gate, Reply, Tokens, call
 from support.terminal import DOWN, ENTER, SHIFT_TAB
 
@@ -13,6 +15,7 @@ def run(terminal, text, answer):
     terminal.wait_until_idle()
 
 
+@pytest.mark.git
 def test_undo_lists_asks_and_can_be_redone(start, server, tmp_path):
     (tmp_path / "precious").write_text("keep me")
     terminal = start(call("bash", command="rm precious; echo new > made"))

@@ -56,6 +56,7 @@ def test_closing_the_window_ends_a_command_that_ignores_signals(start, tmp_path)
     assert terminal.process.wait(30) == 129 and not survivors([shell], 0)
 
 
+@pytest.mark.git
 def test_no_escape_in_any_text_takes_effect(start, tmp_path):
     """A3"""
     evil = "\x1b]0;TITLE\x07\x1b[2J\x1b[8m\x9b5m\x1b]52;c;eA==\x07"

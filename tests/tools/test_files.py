@@ -225,6 +225,7 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n", "end"]), max_size=3
 
 @settings(deadline=None, max_examples=50)
 @given(TEXTS, TEXTS)
+@pytest.mark.git
 def test_a_diff_applies(tmp_path_factory, before, after):
     folder = tmp_path_factory.getbasetemp()
     (folder / "a").write_text(before)

@@ -135,6 +135,7 @@ def repository(tmp_path_factory):
 
 @settings(deadline=None, max_examples=60, derandomize=True)
 @given(st.lists(RULES, max_size=4), st.lists(RULES, max_size=2))
+@pytest.mark.git
 def test_ignore_rules_mean_what_they_do_to_git(repository, outer, inner):
     (repository / ".gitignore").write_text("\n".join(outer))
     (repository / "a/.gitignore").write_text("\n".join(inner))

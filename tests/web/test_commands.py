@@ -1,9 +1,11 @@
 """Each route does what its command does."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from web.served import TOKEN, refusal
 
 from midturn.surfaces.web.routes import COMMANDS
@@ -45,6 +47,7 @@ def test_jobs_are_moved_to_the_background_and_killed(model, session, tmp_path):
     assert not survivors([shell])
 
 
+@pytest.mark.git
 def test_undo_redo_rewind_and_fork(model, server, session, folder):
     file = folder / "notes.txt"
     file.write_text("zero\n")
@@ -76,6 +79,7 @@ def test_the_docs_name_every_route():
     assert {re.sub(r":\w+}", "}", route) for route in COMMANDS} <= documented
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_curl_examples_in_the_docs_work(model, server, folder):
     [example] = re.findall(r"```sh\n(.*?)```", DOCS.read_text().replace("7411", str(server.port)), re.DOTALL)
     model.script = lambda _: Reply("Working on it", Gate())

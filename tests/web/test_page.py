@@ -91,6 +91,7 @@ def test_a_reload_in_mid_turn_loses_nothing(page, model):
     assert page.locator("#page").inner_text().count("FIRST-HALF") == 1
 
 
+@pytest.mark.git
 def test_only_its_button_answers_an_approval_and_undo_asks_first(visit, serve, model, folder):
     """A1"""
     page = visit(serve())

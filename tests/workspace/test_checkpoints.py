@@ -12,6 +12,8 @@ from midturn.workspace.checkpoints import GitCheckpoints, pruning, scan, snapsho
 from midturn.workspace.checkpoints.git import Git
 from midturn.workspace.files import state_folder
 
+pytestmark = pytest.mark.git
+
 GIT = "git -c user.name=t -c user.email=t@example.com"
 
 

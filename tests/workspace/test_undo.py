@@ -16,6 +16,8 @@ from midturn.testing import Gate, call, next_event
 from midturn.workspace.checkpoints import scan, snapshot
 from support.processes import ShellGate, alive
 
+pytestmark = pytest.mark.git
+
 
 def bash(command, **more):
     return call("bash", command=command, **more)
