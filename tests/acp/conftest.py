@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 
 import pytest
 
@@ -8,6 +9,8 @@ from support.editor import Editor
 @pytest.fixture
 def start(server, home, tmp_path):
     """Starts `midturn acp` with those arguments. Whatever a test does, the agent has no reason to complain."""
+    if not shutil.which("git"):  # or the notice that checkpoints are off would be among what the editor is told
+        (home / "config.toml").write_text("checkpoints = false")
     with contextlib.ExitStack() as stack:
         editors = []
 

@@ -1,5 +1,6 @@
 import sys
 
+import pytest
 from acp import RequestError, schema
 
 from support.editor import stop_reason
@@ -21,6 +22,7 @@ server.run()
 '''
 
 
+@pytest.mark.git
 def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_path):
     (tmp_path / "a.txt").write_text("one\ntwo\nthree")
     server.script += [

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,8 @@ class Driver:
 
     @property
     def warnings(self):
-        return self.session.view().warnings
+        """Those that the test caused. On a machine without git, every session also warns of that."""
+        return [text for text in self.session.view().warnings if shutil.which("git") or "Checkpoints" not in text]
 
 
 @pytest.fixture
