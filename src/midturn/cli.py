@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import NoReturn
 
 from midturn.core.errors import Conflict, Invalid, MidturnError, NotFound, SetupError
@@ -34,7 +36,7 @@ def main() -> NoReturn:
 
     try:
         args = parse(sys.argv[1:])
-        status = importlib.import_module(f"midturn.subcommands.{args.module}").main(args)
+        status = _load(args.module).main(args)
         sys.stdout.flush()
     except MidturnError as error:
         print(f"midturn: {plain(str(error))}", file=sys.stderr)
@@ -46,6 +48,15 @@ def main() -> NoReturn:
     if process := sys.modules.get("midturn.surfaces.process"):
         process.leave(status)
     sys.exit(status)
+
+
+def _load(subcommand: str) -> ModuleType:
+    """What an import makes stays for good, so the garbage collector need not look at it, then or later."""
+    gc.disable()
+    module = importlib.import_module(f"midturn.subcommands.{subcommand}")
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextlib
-import gc
 import logging
 import os
 import signal
@@ -20,7 +19,6 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def run(main: Coroutine[Any, Any, int]) -> int:
     """Like `asyncio.run`, which would wait for ever for work that a session has abandoned."""
     logging.getLogger("midturn").setLevel(logging.ERROR)  # warnings reach the user as events
-    gc.freeze()  # what is imported by now stays, so no collection need look at it again
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
