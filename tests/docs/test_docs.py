@@ -11,7 +11,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from web.served import TOKEN, Served
 
 from midturn import cli
 from midturn.workspace import settings
@@ -28,8 +27,8 @@ BLOCKS = [
 ]
 
 
-def each(language):
-    found = [(page, text) for page, kind, text in BLOCKS if kind == language]
+def each(language, but=None):
+    found = [(page, text) for page, kind, text in BLOCKS if kind == language and page != but]
     return pytest.mark.parametrize(("page", "text"), found, ids=[page for page, _ in found])
 
 
@@ -57,17 +56,10 @@ def test_python(page, text, server, tmp_path):
     assert bool(run([sys.executable, "-c", text], tmp_path)) == ("print(" in text)
 
 
-@each("sh")
-def test_sh(page, text, server, tmp_path, monkeypatch):
-    if page == "http.md" or text.startswith("midturn send"):  # these speak to a turn that is running
+@each("sh", but="http.md")  # tests/web/test_commands.py runs that one
+def test_sh(page, text, server, tmp_path):
+    if text.startswith("midturn send"):  # this speaks to a turn that is running
         server.script = lambda request: "An answer." if request.count("A side question") else Reply(Gate())
-    if page == "http.md":
-        if not shutil.which("curl"):
-            pytest.skip("curl is not installed")
-        monkeypatch.setenv("MIDTURN_TOKEN", TOKEN)
-        with Served(env={}, cwd=tmp_path) as served:
-            assert '"stopped":true' in run(["bash", "-ec", text.replace("7411", str(served.port))], tmp_path)
-    elif text.startswith("midturn send"):
         with Program("--json", "go", cwd=tmp_path):
             server.wait_for_request(1)
             assert "stopped" in run(["bash", "-ec", text], tmp_path)

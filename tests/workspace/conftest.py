@@ -1,6 +1,5 @@
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -60,8 +59,7 @@ class Driver:
 
     @property
     def warnings(self):
-        """Those that the test caused. On a machine without git, every session also warns of that."""
-        return [text for text in self.session.view().warnings if shutil.which("git") or "Checkpoints" not in text]
+        return self.session.view().warnings
 
 
 @pytest.fixture

@@ -88,6 +88,7 @@ async def test_messages_never_approve(agent, folder):
     assert not (folder / "marker").exists()
 
 
+@pytest.mark.git
 async def test_with_nobody_to_ask_the_answer_is_no(agent, folder):
     """A1: and the user is told what would have let it run."""
     async with agent() as driver:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from midturn.testing import call
 from support.processes import ShellGate, alive
 
@@ -30,6 +32,7 @@ async def test_instructions_come_from_the_folder_and_its_parents_and_stay_fixed(
     assert second.model.requests[0].system == system
 
 
+@pytest.mark.git
 async def test_a_skill_is_listed_then_loaded_on_demand_and_a_broken_one_is_named(agent, put):
     put(".claude/skills/deploy/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
     broken = put(".agents/skills/broken/SKILL.md", "---\ndescription: a: b\n---")

@@ -165,8 +165,7 @@ async def test_where_checkpoints_cannot_be_had_it_is_said_once(agent, put, tmp_p
         for _ in range(2):
             assert (await driver.turn(bash("echo 2 > a")))[0].outcome == "ok"
         warning = (await next_event(events, Warned)).text
-        assert warning.startswith("Checkpoints are off") and said in warning
-        assert driver.session.view().warnings == (warning,)
+        assert warning.startswith("Checkpoints are off") and said in warning and driver.warnings == (warning,)
         rewind = await driver.session.undo()
         assert (rewind.files, rewind.note, len(driver.session.messages())) == ((), warning, 1)
     assert path.read_text() == "2\n"
