@@ -9,8 +9,8 @@ from benchmarks.report import show
 from benchmarks.rig import PROVIDER, ms_since, rig, terminal_in
 from midturn import Message, Result, Usage
 from midturn import events as e
-from midturn.core import codec
-from midturn.core.messages import Call, Text
+from midturn.core.journal import codec
+from midturn.core.types.messages import Call, Text
 from support.model_server import MODEL, Endless
 from support.terminal import ESC
 

@@ -3,11 +3,10 @@
 import time
 from statistics import median
 
-from web.served import Served
-
 from benchmarks.report import p99, show
 from benchmarks.rig import ms_since, rig
 from support.model_server import Endless
+from support.served import Served
 
 SESSIONS = 200
 

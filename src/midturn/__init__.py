@@ -11,47 +11,47 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from midturn.agent import Agent as Agent
-    from midturn.core.context import ToolContext as ToolContext
-    from midturn.core.errors import Cancelled as Cancelled
-    from midturn.core.errors import Closed as Closed
-    from midturn.core.errors import Conflict as Conflict
-    from midturn.core.errors import Invalid as Invalid
-    from midturn.core.errors import MidturnError as MidturnError
-    from midturn.core.errors import ModelError as ModelError
-    from midturn.core.errors import NotFound as NotFound
-    from midturn.core.errors import SetupError as SetupError
-    from midturn.core.errors import StorageError as StorageError
-    from midturn.core.errors import ToolError as ToolError
-    from midturn.core.messages import Image as Image
-    from midturn.core.messages import Message as Message
-    from midturn.core.messages import Prompt as Prompt
-    from midturn.core.messages import Result as Result
-    from midturn.core.messages import Step as Step
-    from midturn.core.messages import TurnResult as TurnResult
-    from midturn.core.messages import Usage as Usage
-    from midturn.core.model import Model as Model
-    from midturn.core.session import Session as Session
-    from midturn.core.setup import Hooks as Hooks
-    from midturn.core.setup import Limits as Limits
-    from midturn.core.setup import NextStep as NextStep
-    from midturn.core.setup import Steering as Steering
-    from midturn.core.setup import StepInfo as StepInfo
-    from midturn.core.store import FileStore as FileStore
-    from midturn.core.store import MemoryStore as MemoryStore
-    from midturn.core.store import Store as Store
-    from midturn.core.tool import tool as tool
+    from midturn.core.base.errors import Cancelled as Cancelled
+    from midturn.core.base.errors import Closed as Closed
+    from midturn.core.base.errors import Conflict as Conflict
+    from midturn.core.base.errors import Invalid as Invalid
+    from midturn.core.base.errors import MidturnError as MidturnError
+    from midturn.core.base.errors import ModelError as ModelError
+    from midturn.core.base.errors import NotFound as NotFound
+    from midturn.core.base.errors import SetupError as SetupError
+    from midturn.core.base.errors import StorageError as StorageError
+    from midturn.core.base.errors import ToolError as ToolError
+    from midturn.core.journal.store import FileStore as FileStore
+    from midturn.core.journal.store import MemoryStore as MemoryStore
+    from midturn.core.journal.store import Store as Store
+    from midturn.core.session.session import Session as Session
+    from midturn.core.types.messages import Image as Image
+    from midturn.core.types.messages import Message as Message
+    from midturn.core.types.messages import Prompt as Prompt
+    from midturn.core.types.messages import Result as Result
+    from midturn.core.types.messages import Step as Step
+    from midturn.core.types.messages import TurnResult as TurnResult
+    from midturn.core.types.messages import Usage as Usage
+    from midturn.core.types.model import Model as Model
+    from midturn.core.types.setup import Hooks as Hooks
+    from midturn.core.types.setup import Limits as Limits
+    from midturn.core.types.setup import NextStep as NextStep
+    from midturn.core.types.setup import Steering as Steering
+    from midturn.core.types.setup import StepInfo as StepInfo
+    from midturn.core.types.tool import tool as tool
+    from midturn.core.work.context import ToolContext as ToolContext
 
 _MODULES = {
     "agent": "Agent",
-    "core.context": "ToolContext",
-    "core.errors": "Cancelled Closed Conflict Invalid MidturnError ModelError NotFound SetupError StorageError "
+    "core.work.context": "ToolContext",
+    "core.base.errors": "Cancelled Closed Conflict Invalid MidturnError ModelError NotFound SetupError StorageError "
     "ToolError",
-    "core.messages": "Image Message Prompt Result Step TurnResult Usage",
-    "core.model": "Model",
-    "core.session": "Session",
-    "core.setup": "Hooks Limits NextStep Steering StepInfo",
-    "core.store": "FileStore MemoryStore Store",
-    "core.tool": "tool",
+    "core.types.messages": "Image Message Prompt Result Step TurnResult Usage",
+    "core.types.model": "Model",
+    "core.session.session": "Session",
+    "core.types.setup": "Hooks Limits NextStep Steering StepInfo",
+    "core.journal.store": "FileStore MemoryStore Store",
+    "core.types.tool": "tool",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

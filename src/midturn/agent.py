@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from midturn.core.errors import SetupError
-from midturn.core.lifecycle import open_session
-from midturn.core.model import Model
-from midturn.core.session import Session
-from midturn.core.setup import Attachment, Checkpoints, Hooks, Limits, Setup, Steering
-from midturn.core.store import FileStore, Store
-from midturn.core.tool import FunctionTool, Tool
+from midturn.core.base.errors import SetupError
+from midturn.core.journal.store import FileStore, Store
+from midturn.core.session.lifecycle import open_session
+from midturn.core.session.session import Session
+from midturn.core.types.model import Model
+from midturn.core.types.setup import Attachment, Checkpoints, Hooks, Limits, Setup, Steering
+from midturn.core.types.tool import FunctionTool, Tool
 
 
 class Agent:

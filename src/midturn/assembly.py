@@ -14,17 +14,17 @@ from msgspec.structs import replace
 
 from midturn import models
 from midturn.agent import checkpoints_for, transports_for
-from midturn.core import catalog
-from midturn.core.errors import NotFound, SetupError
-from midturn.core.lifecycle import open_session
-from midturn.core.model import Model
-from midturn.core.session import Session
-from midturn.core.setup import Hooks, Limits, Setup
-from midturn.core.store import FileStore
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import NotFound, SetupError
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.listing import folder_of, listings
+from midturn.core.journal.store import FileStore
+from midturn.core.session.lifecycle import open_session
+from midturn.core.session.session import Session
+from midturn.core.types.model import Model
+from midturn.core.types.setup import Hooks, Limits, Setup
 from midturn.tools.mcp_config import McpServer
+from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool
-from midturn.tools.supervisor import Supervisor
 from midturn.workspace import mentions
 from midturn.workspace import settings as config
 from midturn.workspace.approvals import approval_hooks
@@ -75,7 +75,7 @@ class Assembly:
     def session_to_continue(self) -> str | None:
         if self._args.resume != "":
             return self._args.resume or None
-        for listing in catalog.listings(self.store, self.folder):
+        for listing in listings(self.store, self.folder):
             if listing.title:
                 return listing.id
         raise NotFound("There is no session to continue in this folder. Start one by leaving out -c.")
@@ -98,7 +98,7 @@ class Assembly:
             yield session
 
     def _folder_for(self, id: str | None, asked: Path | None) -> Path:
-        began = catalog.folder_of(self.store, id) if id else None
+        began = folder_of(self.store, id) if id else None
         folder = began if began and began.is_dir() else asked or self.folder
         if not folder.is_dir():
             raise SetupError(f"{folder} is not a folder.")

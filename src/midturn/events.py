@@ -1,6 +1,6 @@
 """The types of the events that `session.events()` yields. docs/library.md says when each one comes."""
 
-from midturn.core.events import (
+from midturn.core.types.events import (
     AnswerDelta,
     ApprovalAsked,
     ApprovalSettled,

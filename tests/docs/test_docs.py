@@ -56,7 +56,7 @@ def test_python(page, text, server, tmp_path):
     assert bool(run([sys.executable, "-c", text], tmp_path)) == ("print(" in text)
 
 
-@each("sh", but="http.md")  # tests/web/test_commands.py runs that one
+@each("sh", but="http.md")  # tests/surfaces/web/test_commands.py runs that one
 def test_sh(page, text, server, tmp_path):
     if text.startswith("midturn send"):  # this speaks to a turn that is running
         server.script = lambda request: "An answer." if request.count("A side question") else Reply(Gate())

@@ -8,9 +8,9 @@ import anyio
 import psutil
 import pytest
 
-from midturn.core.errors import ModelError
-from midturn.core.messages import Call, Prompt, Result, Step, text_in
-from midturn.core.model import Draft
+from midturn.core.base.errors import ModelError
+from midturn.core.types.messages import Call, Prompt, Result, Step, text_in
+from midturn.core.types.model import Draft
 from midturn.models import Price, Provider, resolve
 from support.model_requests import DONE, ask, held, request
 from support.model_server import Drop, Endless, Finish, Gate, HttpError, ModelServer, Raw, Reply

@@ -7,10 +7,10 @@ import msgspec
 import psutil
 import pytest
 
-from midturn.core.messages import Usage
+from midturn.core.types.messages import Usage
 from midturn.models import Price
-from midturn.models.catalog import Facts, Rate, cache_file
-from midturn.models.catalog_child import facts
+from midturn.models.facts import Facts, Rate, cache_file
+from midturn.models.facts_child import facts
 from support.model_requests import ask, held, until
 from support.model_server import MODEL, Gate, ModelServer, Reply, Tokens
 
@@ -26,7 +26,7 @@ def cache(home, name=MODEL, content=None):
 
 
 def lookups():
-    return [child for child in psutil.Process().children() if "catalog_child.py" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "facts_child.py" in " ".join(child.cmdline())]
 
 
 async def test_a_known_model_is_looked_up_once_and_priced(home):

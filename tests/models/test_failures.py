@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from midturn.core.errors import ModelError
+from midturn.core.base.errors import ModelError
 from midturn.models import Price, Provider, resolve
 from support.model_requests import ask, delta, events
 from support.model_server import KEY, Drop, Gate, HttpError, ModelServer, Raw, Reply, StreamError

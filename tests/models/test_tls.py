@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from midturn.core.errors import ModelError
+from midturn.core.base.errors import ModelError
 from midturn.models.client import _tls_context
 from support.model_requests import ask, held
 from support.model_server import ModelServer

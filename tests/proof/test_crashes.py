@@ -10,7 +10,7 @@ import pytest
 from proof.turns import TURNS, agent_for
 
 from midturn import Agent, MemoryStore
-from midturn.core import codec
+from midturn.core.journal import codec
 from midturn.events import ApprovalAsked, CallEnded, CallStarted, Delivered, Opened, Queued, TurnEnded
 from midturn.testing import ScriptedModel
 from support.model_server import WIRES, Endless, ModelServer, call

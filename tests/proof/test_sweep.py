@@ -9,11 +9,11 @@ import pytest
 from proof.turns import TURNS, agent_for
 
 from midturn import Agent, Steering
-from midturn.core import leases
-from midturn.models.history import Pace
+from midturn.core.base import leases
+from midturn.models.wires.history import Pace
 from midturn.testing import ScriptedModel, call, sweep
+from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool
-from midturn.tools.supervisor import Supervisor
 from support.model_server import WIRES, ModelServer
 
 ACTIONS = ["stop", "steer", "follow_up", "question", "close"]

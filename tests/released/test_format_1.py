@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from midturn import Agent, MemoryStore, Step
-from midturn.core import codec, events
+from midturn.core.journal import codec
+from midturn.core.types import events
 from midturn.testing import ScriptedModel
 from support.sessions import outcomes
 

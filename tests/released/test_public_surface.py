@@ -8,8 +8,8 @@ import msgspec
 
 import midturn
 from midturn import cli, events, testing
-from midturn.core.commands import COMMANDS
-from midturn.core.handle import Handle
+from midturn.core.session.commands import COMMANDS
+from midturn.core.session.handle import Handle
 from midturn.surfaces.web import routes
 from midturn.tools import agents, files, jobs, search
 from midturn.tools.shell import bash_tool

@@ -4,10 +4,10 @@ import contextlib
 import json
 
 import psutil
-from web.served import Served
 
 from support.editor import Editor
 from support.processes import Program, run_midturn
+from support.served import Served
 from support.terminal import ESC, TAB, Terminal
 
 

@@ -4,8 +4,8 @@ import contextlib
 
 import anyio
 
-from midturn.core.messages import Prompt, Result, Step, calls_in
-from midturn.core.model import Draft, Request, ToolSpec
+from midturn.core.types.messages import Prompt, Result, Step, calls_in
+from midturn.core.types.model import Draft, Request, ToolSpec
 from support.model_server import End, Raw, Reply
 from support.wire_writers import sse
 

@@ -53,7 +53,7 @@ from functools import cached_property
 from pathlib import Path
 
 from midturn.models import Price, Provider, resolve
-from midturn.models.catalog import cache_file
+from midturn.models.facts import cache_file
 from support.history_rules import problems_in, without_cache_markers
 from support.replies import (
     PATIENCE,

@@ -2,16 +2,16 @@ import contextlib
 
 import pytest
 
-from midturn.core.events import CallEnded
-from midturn.core.lifecycle import open_session
-from midturn.core.setup import Setup, Steering
-from midturn.core.store import FileStore
+from midturn.core.journal.store import FileStore
+from midturn.core.session.lifecycle import open_session
+from midturn.core.types.events import CallEnded
+from midturn.core.types.setup import Setup, Steering
 from midturn.testing import ScriptedModel, call, next_event
 from midturn.tools import files, jobs
 from midturn.tools.mcp import McpToolbox
+from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.search import search_tools
 from midturn.tools.shell import bash_tool
-from midturn.tools.supervisor import Supervisor
 
 
 class Bench:

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from midturn.core.errors import ToolError
-from midturn.core.setup import Hooks
+from midturn.core.base.errors import ToolError
+from midturn.core.types.setup import Hooks
 from midturn.testing import call
 from midturn.tools import disk, splice
 

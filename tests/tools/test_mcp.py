@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from midturn.core.events import CallEnded, Configured, JobEnded, OutputDelta
-from midturn.core.tool import Tool
+from midturn.core.types.events import CallEnded, Configured, JobEnded, OutputDelta
+from midturn.core.types.tool import Tool
 from midturn.tools.mcp import protocol, toolbox
 from midturn.tools.mcp_config import McpServer
 from support.processes import PATIENCE, ShellGate, alive, survivors

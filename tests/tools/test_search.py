@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from midturn.core.events import CallStarted
+from midturn.core.types.events import CallStarted
 from midturn.tools import search, search_main
 from support.processes import alive
 

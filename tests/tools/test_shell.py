@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from midturn.core import output
-from midturn.core.errors import ToolError
-from midturn.core.events import CallEnded, JobEnded, OutputDelta
+from midturn.core.base.errors import ToolError
+from midturn.core.types.events import CallEnded, JobEnded, OutputDelta
+from midturn.core.work import output
 from support.processes import ShellGate, alive, survivors
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from midturn.core.errors import SetupError
-from midturn.core.model import Model
+from midturn.core.base.errors import SetupError
+from midturn.core.types.model import Model
 from midturn.models.providers import DEFAULT_MODELS, PRESETS, Endpoint, Provider
 
 Providers = Mapping[str, Provider]
@@ -102,15 +102,15 @@ def _build(provider: str, name: str, providers: Providers, environ: Environ) -> 
     _check(endpoint)
     model: Model
     if endpoint.settings.wire == "messages":
-        from midturn.models.messages import MessagesModel
+        from midturn.models.wires.messages import MessagesModel
 
         model = MessagesModel(endpoint)
     elif endpoint.settings.wire == "responses":
-        from midturn.models.responses import ResponsesModel
+        from midturn.models.wires.responses import ResponsesModel
 
         model = ResponsesModel(endpoint)
     else:
-        from midturn.models.chat import ChatModel
+        from midturn.models.wires.chat import ChatModel
 
         model = ChatModel(endpoint)
     model.secrets = tuple(key for key in endpoint.settings.secrets if len(key) >= SHORTEST_SECRET)

@@ -16,11 +16,11 @@ import anyio
 import httpx2
 import msgspec
 
-from midturn.core.errors import ModelError
+from midturn.core.base.errors import ModelError
 from midturn.models import failures
-from midturn.models.history import LONGEST_RUN, Pace
 from midturn.models.providers import Endpoint
-from midturn.models.reader import Reader
+from midturn.models.wires.history import LONGEST_RUN, Pace
+from midturn.models.wires.reader import Reader
 
 STALL_TIMEOUT = 300.0
 CONNECT_TIMEOUT = 15.0

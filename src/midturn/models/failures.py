@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from midturn.core.errors import ModelError
+from midturn.core.base.errors import ModelError
 from midturn.models.providers import Endpoint
 
 LONGEST_QUOTE = 300

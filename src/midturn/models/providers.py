@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from midturn.core.messages import Usage
+from midturn.core.types.messages import Usage
 
 Wire = Literal["chat", "messages", "responses"]
 Dialect = Literal["openai", "deepseek", "gemini", "openrouter", "ollama", "llamacpp"]

@@ -13,13 +13,14 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from midturn.core.messages import Entry, Usage
-from midturn.core.model import Draft, Finish, Model, Request
-from midturn.models import catalog, listing
-from midturn.models.history import EncodedHistory, Json, Standing, cache_points, without_images
+from midturn.core.types.messages import Entry, Usage
+from midturn.core.types.model import Draft, Finish, Model, Request
+from midturn.models import listing
+from midturn.models.facts import Facts, look_up
 from midturn.models.providers import Endpoint
-from midturn.models.reader import Reader
 from midturn.models.sharing import Errand, SharedClient
+from midturn.models.wires.history import EncodedHistory, Json, Standing, cache_points, without_images
+from midturn.models.wires.reader import Reader
 
 PRICE_PATIENCE = 1.5
 """A finished reply waits for its price only until the look-up is this many seconds old."""
@@ -47,7 +48,7 @@ class RemoteModel(Model):
         self.name = endpoint.name
         self.context_window = endpoint.settings.context_window
         self.endpoint = endpoint
-        self._facts: catalog.Facts | None = None
+        self._facts: Facts | None = None
         self._listed_window: int | None = None
         self._uses: dict[asyncio.AbstractEventLoop, _Use] = {}
         own_headers = {name.lower(): value for name, value in (endpoint.settings.headers or {}).items()}
@@ -85,7 +86,7 @@ class RemoteModel(Model):
         loop = asyncio.get_running_loop()
         if loop not in self._uses:
             use = self._uses[loop] = _Use(SharedClient.acquire(self.endpoint))
-            if self._needs_catalog():
+            if self._needs_facts():
                 use.lookup = Errand(lambda: self._look_up(use))
         self._uses[loop].holders += 1
 
@@ -159,7 +160,7 @@ class RemoteModel(Model):
             price = self._facts.price(usage, time.gmtime().tm_hour)
         return replace(usage, cost=price.of(usage)) if price and usage.tokens else usage
 
-    def _needs_catalog(self) -> bool:
+    def _needs_facts(self) -> bool:
         settings = self.endpoint.settings
         # A model that runs on the user's own server has neither the price nor the window of its hosted namesake.
         self_hosted = self.endpoint.dialect in ("ollama", "llamacpp")
@@ -167,7 +168,7 @@ class RemoteModel(Model):
 
     async def _look_up(self, use: _Use) -> None:
         try:
-            async for facts in catalog.look_up(self.endpoint):
+            async for facts in look_up(self.endpoint):
                 self._facts = facts
                 self._weigh_windows()
                 use.looked_up.set()

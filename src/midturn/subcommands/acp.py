@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 
 from midturn.assembly import Assembly
-from midturn.core.store import FileStore
+from midturn.core.journal.store import FileStore
 from midturn.surfaces import process
 from midturn.surfaces.acp.server import serve
 

@@ -12,11 +12,11 @@ import anyio
 
 from midturn.agent import Agent
 from midturn.assembly import Assembly
-from midturn.core import paths
-from midturn.core.errors import MidturnError
-from midturn.core.model import Model
-from midturn.core.setup import Limits
-from midturn.core.store import FileStore, MemoryStore
+from midturn.core.base import paths
+from midturn.core.base.errors import MidturnError
+from midturn.core.journal.store import FileStore, MemoryStore
+from midturn.core.types.model import Model
+from midturn.core.types.setup import Limits
 from midturn.surfaces import process
 from midturn.surfaces.text import plain
 from midturn.workspace import config_files, plugins, settings, skills

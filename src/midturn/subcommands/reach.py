@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from midturn.core.errors import Cancelled, Closed, Conflict, MidturnError, ModelError, NotFound
-from midturn.core.store import FileStore
+from midturn.core.base.errors import Cancelled, Closed, Conflict, MidturnError, ModelError, NotFound
+from midturn.core.journal.store import FileStore
 from midturn.surfaces.control.address import live_in
 from midturn.surfaces.control.connection import Connection
 from midturn.surfaces.text import plain
@@ -39,7 +39,7 @@ def _only_live(store: FileStore) -> str:
             f"No session is live in {folder}. `midturn sessions --all` lists those of every folder, "
             "and --session ID reaches one from anywhere."
         )
-    from midturn.core.catalog import listings
+    from midturn.core.journal.listing import listings
 
     titles = {listing.id: listing.title for listing in listings(store, folder)}
     choices = "".join(f"\n  {id}  {titles.get(id) or '(empty)'}" for id in sorted(ids))

@@ -13,7 +13,7 @@ import socket
 import sys
 
 from midturn.assembly import Assembly
-from midturn.core.errors import SetupError
+from midturn.core.base.errors import SetupError
 from midturn.surfaces import process
 from midturn.surfaces.web.guard import is_loopback
 from midturn.surfaces.web.pool import MAX_SESSIONS, Pool

@@ -8,12 +8,12 @@ import signal
 import anyio
 import msgspec
 
-from midturn.core import commands
-from midturn.core.errors import Invalid, MidturnError, TooLarge
-from midturn.core.events import Snapshot, TurnEnded
-from midturn.core.messages import Reason
-from midturn.core.session import Session
-from midturn.core.view import View
+from midturn.core.base.errors import Invalid, MidturnError, TooLarge
+from midturn.core.session import commands
+from midturn.core.session.session import Session
+from midturn.core.types.events import Snapshot, TurnEnded
+from midturn.core.types.messages import Reason
+from midturn.core.types.view import View
 from midturn.surfaces import pipes, process
 from midturn.surfaces.host import Host
 from midturn.surfaces.progress import Progress

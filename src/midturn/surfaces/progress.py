@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from midturn.core import events as e
-from midturn.core.messages import calls_in, text_in
+from midturn.core.types import events as e
+from midturn.core.types.messages import calls_in, text_in
 from midturn.surfaces.text import plain
 
 

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import TypeVar
 
-from midturn.core.events import Event
+from midturn.core.types.events import Event
 
 E = TypeVar("E", bound=Event)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from midturn.core.errors import ModelError
-from midturn.core.messages import Call, Prompt, Step, Text, Thinking, Usage
-from midturn.core.model import Draft, Finish, Model, Request
+from midturn.core.base.errors import ModelError
+from midturn.core.types.messages import Call, Prompt, Step, Text, Thinking, Usage
+from midturn.core.types.model import Draft, Finish, Model, Request
 from midturn.testing.gates import Gate
 
 

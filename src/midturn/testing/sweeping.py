@@ -13,11 +13,11 @@ from typing import Any, Literal
 import psutil
 
 from midturn.agent import Agent
-from midturn.core.errors import Cancelled, Closed, ModelError
-from midturn.core.events import ApprovalAsked
-from midturn.core.lifecycle import open_session
-from midturn.core.messages import When
-from midturn.core.session import Session
+from midturn.core.base.errors import Cancelled, Closed, ModelError
+from midturn.core.session.lifecycle import open_session
+from midturn.core.session.session import Session
+from midturn.core.types.events import ApprovalAsked
+from midturn.core.types.messages import When
 from midturn.testing.gates import PATIENCE_SECONDS
 from midturn.testing.points import at_every_point
 from midturn.testing.witness import Witness

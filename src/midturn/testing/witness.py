@@ -7,14 +7,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 
-from midturn.core import codec
-from midturn.core import events as e
-from midturn.core.context import ToolContext
-from midturn.core.messages import calls_in
-from midturn.core.model import Draft, Finish, Model, Request
-from midturn.core.setup import Setup
-from midturn.core.store import MemoryStore
-from midturn.core.tool import Tool
+from midturn.core.journal import codec
+from midturn.core.journal.store import MemoryStore
+from midturn.core.types import events as e
+from midturn.core.types.messages import calls_in
+from midturn.core.types.model import Draft, Finish, Model, Request
+from midturn.core.types.setup import Setup
+from midturn.core.types.tool import Tool
+from midturn.core.work.context import ToolContext
 from midturn.testing.scripted import problem_in
 
 

@@ -7,16 +7,16 @@ from functools import partial
 
 import anyio
 
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.events import CallStarted, Replied
-from midturn.core.inbox import checked_text
-from midturn.core.jobs import Job
-from midturn.core.lifecycle import open_session
-from midturn.core.messages import text_in
-from midturn.core.runtime import Runtime
-from midturn.core.session import Session
-from midturn.core.tool import Tool, tool
+from midturn.core.base.errors import ToolError
+from midturn.core.session.lifecycle import open_session
+from midturn.core.session.runtime import Runtime
+from midturn.core.session.session import Session
+from midturn.core.types.events import CallStarted, Replied
+from midturn.core.types.messages import text_in
+from midturn.core.types.tool import Tool, tool
+from midturn.core.work.context import ToolContext
+from midturn.core.work.inbox import checked_text
+from midturn.core.work.jobs import Job
 
 MAX_STAGES = 20
 MAX_PROMPTS = 20

@@ -11,7 +11,7 @@ import weakref
 from pathlib import Path
 from typing import BinaryIO
 
-from midturn.core.errors import ToolError
+from midturn.core.base.errors import ToolError
 
 MAX_BYTES = 16 * 1024 * 1024
 

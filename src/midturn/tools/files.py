@@ -15,12 +15,12 @@ from typing import Annotated, BinaryIO, NamedTuple
 
 from msgspec import Meta
 
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.messages import Image
-from midturn.core.secrets import MASK, Secrets
-from midturn.core.threads import in_thread, in_thread_to_the_end
-from midturn.core.tool import Preview, Tool, tool
+from midturn.core.base.errors import ToolError
+from midturn.core.base.secrets import MASK, Secrets
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.types.messages import Image
+from midturn.core.types.tool import Preview, Tool, tool
+from midturn.core.work.context import ToolContext
 from midturn.tools import disk, splice
 
 DEFAULT_LINES = 2_000

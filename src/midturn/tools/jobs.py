@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from midturn.core import notes
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.jobs import Jobs
-from midturn.core.tool import Tool, tool
-from midturn.core.view import JobInfo
+from midturn.core.base.errors import ToolError
+from midturn.core.journal import notes
+from midturn.core.types.tool import Tool, tool
+from midturn.core.types.view import JobInfo
+from midturn.core.work.context import ToolContext
+from midturn.core.work.jobs import Jobs
 
 
 @tool(on_steer="interrupt", read_only=True)

@@ -14,10 +14,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.tool import FunctionTool, Tool
-from midturn.tools.supervisor import Supervisor, find_program
+from midturn.core.base.errors import ToolError
+from midturn.core.types.tool import FunctionTool, Tool
+from midturn.core.work.context import ToolContext
+from midturn.tools.processes.supervisor import Supervisor, find_program
 
 PROGRAM = Path(__file__).with_name("search_main.py")
 

@@ -8,14 +8,14 @@ from typing import Annotated
 import anyio
 from msgspec import Meta
 
-from midturn.core import notes
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.jobs import Job
-from midturn.core.tool import FunctionTool, Preview, Tool
-from midturn.core.view import JobKind
-from midturn.tools.supervisor import Supervisor, shell
-from midturn.tools.tree import Tree
+from midturn.core.base.errors import ToolError
+from midturn.core.journal import notes
+from midturn.core.types.tool import FunctionTool, Preview, Tool
+from midturn.core.types.view import JobKind
+from midturn.core.work.context import ToolContext
+from midturn.core.work.jobs import Job
+from midturn.tools.processes.supervisor import Supervisor, shell
+from midturn.tools.processes.tree import Tree
 
 DEFAULT_TIMEOUT = 600.0
 

@@ -6,7 +6,7 @@ import io
 import re
 from codecs import BOM_UTF8
 
-from midturn.core.errors import ToolError
+from midturn.core.base.errors import ToolError
 
 MAX_COMPARED_LINES = 20_000
 MAX_DIFF_CHARACTERS = 200_000

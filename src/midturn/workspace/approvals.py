@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from midturn.core.context import ToolContext
-from midturn.core.errors import SetupError
-from midturn.core.setup import Hooks
-from midturn.core.threads import in_thread, in_thread_to_the_end
-from midturn.core.tool import Preview
+from midturn.core.base.errors import SetupError
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.types.setup import Hooks
+from midturn.core.types.tool import Preview
+from midturn.core.work.context import ToolContext
 from midturn.workspace import rules
 from midturn.workspace.config_files import read_text
 from midturn.workspace.files import state_folder

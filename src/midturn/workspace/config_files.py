@@ -10,8 +10,8 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
-from midturn.core import paths
-from midturn.core.errors import SetupError
+from midturn.core.base import paths
+from midturn.core.base.errors import SetupError
 from midturn.tools.mcp_config import McpServer
 from midturn.workspace.files import read_start
 from midturn.workspace.schema import Config

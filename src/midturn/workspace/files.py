@@ -7,7 +7,7 @@ import os
 import stat
 from pathlib import Path
 
-from midturn.core import paths
+from midturn.core.base import paths
 
 
 def read_start(path: Path, limit: int) -> bytes:

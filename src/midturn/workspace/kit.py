@@ -10,11 +10,11 @@ from pathlib import Path
 
 import anyio
 
-from midturn.core.errors import MidturnError, SetupError, describe
-from midturn.core.session import Session
-from midturn.core.threads import in_thread
-from midturn.core.tool import Tool, Toolbox
-from midturn.tools.supervisor import Supervisor
+from midturn.core.base.errors import MidturnError, SetupError, describe
+from midturn.core.base.threads import in_thread
+from midturn.core.session.session import Session
+from midturn.core.types.tool import Tool, Toolbox
+from midturn.tools.processes.supervisor import Supervisor
 from midturn.workspace.schema import Settings, SubagentSettings
 
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import anyio
 
-from midturn.core.errors import Invalid, MidturnError, TooLarge
-from midturn.core.inbox import MAX_IMAGE_BYTES
-from midturn.core.messages import Image
-from midturn.core.setup import Hooks
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import Invalid, MidturnError, TooLarge
+from midturn.core.base.threads import in_thread
+from midturn.core.types.messages import Image
+from midturn.core.types.setup import Hooks
+from midturn.core.work.inbox import MAX_IMAGE_BYTES
 from midturn.workspace.files import printable, read_start
 
 MAX_FILES = 20

@@ -10,8 +10,8 @@ from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
-from midturn.core.errors import SetupError, describe
-from midturn.core.tool import FunctionTool, Tool
+from midturn.core.base.errors import SetupError, describe
+from midturn.core.types.tool import FunctionTool, Tool
 from midturn.workspace.schema import Settings
 
 ENTRY_POINTS = "midturn.tools"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from midturn.core import paths
+from midturn.core.base import paths
 from midturn.workspace.files import printable, read_markdown
 from midturn.workspace.skills import Skill
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from midturn.core.setup import Limits, Steering
+from midturn.core.types.setup import Limits, Steering
 from midturn.models import Provider
 from midturn.tools.mcp_config import McpServer
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from midturn.core.errors import SetupError
+from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files, trust
 from midturn.workspace.config_files import Table
 from midturn.workspace.files import write_private

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 
-from midturn.core.context import ToolContext
-from midturn.core.errors import MidturnError
-from midturn.core.messages import Result
-from midturn.core.setup import Hooks, StepInfo
+from midturn.core.base.errors import MidturnError
+from midturn.core.types.messages import Result
+from midturn.core.types.setup import Hooks, StepInfo
+from midturn.core.work.context import ToolContext
 from midturn.workspace.schema import Settings, ShellHook
 
 if TYPE_CHECKING:
-    from midturn.tools.supervisor import Supervisor
+    from midturn.tools.processes.supervisor import Supervisor
 
 OBJECTION = 2
 """The exit status by which a hook speaks to the model."""

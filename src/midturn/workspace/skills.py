@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from midturn.core import paths, threads
-from midturn.core.errors import ToolError
-from midturn.core.tool import Tool, tool
+from midturn.core.base import paths, threads
+from midturn.core.base.errors import ToolError
+from midturn.core.types.tool import Tool, tool
 from midturn.workspace.files import printable, read_markdown
 
 MAX_BYTES = 128 << 10

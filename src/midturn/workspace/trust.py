@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from midturn.core.errors import SetupError
+from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files
 from midturn.workspace.config_files import Table
 from midturn.workspace.files import state_folder, write_private

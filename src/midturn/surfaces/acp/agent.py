@@ -14,10 +14,10 @@ import anyio
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from anyio.abc import TaskGroup, TaskStatus
 
-from midturn.core import catalog
-from midturn.core.errors import Closed, Invalid, MidturnError, NotFound
-from midturn.core.store import FileStore
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import Closed, Invalid, MidturnError, NotFound
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.listing import listings
+from midturn.core.journal.store import FileStore
 from midturn.surfaces.acp import incoming, updates
 from midturn.surfaces.acp.thread import Thread
 from midturn.surfaces.acp.wire import Wire
@@ -162,8 +162,8 @@ class Agent:
         return thread
 
     def _list(self, folder: Path | None, start: int) -> schema.ListSessionsResponse:
-        listings = (found for found in catalog.listings(self._store, folder and folder.resolve()) if found.folder)
-        page = list(itertools.islice(listings, start, start + PAGE + 1))
+        listed = (found for found in listings(self._store, folder and folder.resolve()) if found.folder)
+        page = list(itertools.islice(listed, start, start + PAGE + 1))
         sessions = [
             schema.SessionInfo(
                 session_id=listing.id,

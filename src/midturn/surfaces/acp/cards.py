@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 from acp import schema
 
-from midturn.core.events import CallEnded, JobEnded, OutputDelta
-from midturn.core.messages import Call
-from midturn.core.view import Approval, Running
+from midturn.core.types.events import CallEnded, JobEnded, OutputDelta
+from midturn.core.types.messages import Call
+from midturn.core.types.view import Approval, Running
 from midturn.surfaces.acp.markdown import block, fenced
 from midturn.surfaces.text import exact, plain
 

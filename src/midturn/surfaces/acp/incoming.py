@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from midturn.core.errors import Invalid
-from midturn.core.messages import Image
+from midturn.core.base.errors import Invalid
+from midturn.core.types.messages import Image
 from midturn.surfaces.acp.markdown import fenced
 from midturn.tools.mcp_config import McpServer
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from acp import schema
 
-from midturn.core.errors import Cancelled, Invalid, ModelError
-from midturn.core.session import Session
-from midturn.core.timeline import Rewind
+from midturn.core.base.errors import Cancelled, Invalid, ModelError
+from midturn.core.session.session import Session
+from midturn.core.session.timeline import Rewind
 from midturn.surfaces.acp.markdown import code, fenced, quoted
 
 MAX_LISTED = 50

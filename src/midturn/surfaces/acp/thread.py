@@ -11,13 +11,13 @@ import anyio
 from acp import Client, RequestError, schema
 from anyio.abc import TaskGroup
 
-from midturn.core import events as e
-from midturn.core.errors import Cancelled, ModelError
-from midturn.core.inbox import new_id
-from midturn.core.messages import TurnResult
-from midturn.core.session import Session
-from midturn.core.signal import Signal
-from midturn.core.view import Answer, Approval
+from midturn.core.base.errors import Cancelled, ModelError
+from midturn.core.base.signal import Signal
+from midturn.core.session.session import Session
+from midturn.core.types import events as e
+from midturn.core.types.messages import TurnResult
+from midturn.core.types.view import Answer, Approval
+from midturn.core.work.inbox import new_id
 from midturn.surfaces.acp import slash, updates
 from midturn.surfaces.acp.incoming import Prompt
 from midturn.surfaces.text import exact

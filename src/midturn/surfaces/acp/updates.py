@@ -9,9 +9,9 @@ from typing import Literal
 
 from acp import schema
 
-from midturn.core import events as e
-from midturn.core.messages import Message, Thinking, calls_in, text_in
-from midturn.core.view import View
+from midturn.core.types import events as e
+from midturn.core.types.messages import Message, Thinking, calls_in, text_in
+from midturn.core.types.view import View
 from midturn.surfaces.acp import cards
 from midturn.surfaces.acp.markdown import block
 from midturn.surfaces.text import plain

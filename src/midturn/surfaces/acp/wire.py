@@ -12,8 +12,8 @@ import anyio
 import msgspec
 from acp import RequestError
 
-from midturn.core.commands import MAX_BYTES
-from midturn.core.signal import Signal
+from midturn.core.base.signal import Signal
+from midturn.core.session.commands import MAX_BYTES
 from midturn.surfaces import pipes
 
 Frame = dict[str, Any]

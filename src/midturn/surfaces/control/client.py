@@ -8,10 +8,10 @@ from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 
-from midturn.core.commands import Command, Receipt
-from midturn.core.events import AnyEvent, Event
-from midturn.core.store import FileStore
-from midturn.core.threads import in_thread
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.store import FileStore
+from midturn.core.session.commands import Command, Receipt
+from midturn.core.types.events import AnyEvent, Event
 from midturn.surfaces.control.connection import READ_BYTES, Connection
 
 decode_event: Callable[[bytes], Event] = msgspec.json.Decoder(AnyEvent).decode

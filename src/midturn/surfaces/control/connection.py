@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self
 
-from midturn.core import errors
-from midturn.core.errors import Closed, MidturnError, NotFound
-from midturn.core.store import FileStore
+from midturn.core.base import errors
+from midturn.core.base.errors import Closed, MidturnError, NotFound
+from midturn.core.journal.store import FileStore
 from midturn.surfaces.control.address import socket_path
 
 PATIENCE_SECONDS = 5.0

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from midturn.core import commands
-from midturn.core.errors import Invalid, MidturnError, TooLarge, describe
-from midturn.core.events import Event
-from midturn.core.session import Session
-from midturn.core.store import FileStore
-from midturn.core.threads import in_thread, in_thread_to_the_end
+from midturn.core.base.errors import Invalid, MidturnError, TooLarge, describe
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.journal.store import FileStore
+from midturn.core.session import commands
+from midturn.core.session.session import Session
+from midturn.core.types.events import Event
 from midturn.surfaces.control.address import Binding, socket_path
 
 

@@ -14,11 +14,11 @@ import anyio
 from anyio.abc import TaskGroup
 
 from midturn import models
-from midturn.core import events as e
-from midturn.core.errors import MidturnError
-from midturn.core.secrets import Secrets
-from midturn.core.session import Session
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import MidturnError
+from midturn.core.base.secrets import Secrets
+from midturn.core.base.threads import in_thread
+from midturn.core.session.session import Session
+from midturn.core.types import events as e
 from midturn.surfaces import process
 from midturn.surfaces.host import Host
 from midturn.surfaces.terminal import blocks, desktop, wording

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from midturn.core.events import CallEnded, JobEnded
-from midturn.core.messages import Message, Outcome
-from midturn.core.view import Approval, JobInfo
+from midturn.core.types.events import CallEnded, JobEnded
+from midturn.core.types.messages import Message, Outcome
+from midturn.core.types.view import Approval, JobInfo
 from midturn.surfaces.terminal import wording
 from midturn.surfaces.terminal.highlight import diff_lines, diff_size
 from midturn.surfaces.terminal.lines import (

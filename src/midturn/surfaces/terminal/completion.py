@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
-from midturn.core.threads import in_thread
+from midturn.core.base.threads import in_thread
 from midturn.surfaces.terminal.dialogs import Choice, Menu
 
 MOST_FILES = 100_000

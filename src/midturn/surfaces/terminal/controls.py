@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from midturn.core.errors import MidturnError
-from midturn.core.messages import Message, When
-from midturn.core.view import Answer, View
+from midturn.core.base.errors import MidturnError
+from midturn.core.types.messages import Message, When
+from midturn.core.types.view import Answer, View
 from midturn.surfaces.terminal import commands, desktop, panels
 from midturn.surfaces.terminal.completion import Completion
 from midturn.surfaces.terminal.dialogs import Choice, Dialog

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import anyio
 
-from midturn.core.errors import MidturnError
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import MidturnError
+from midturn.core.base.threads import in_thread
 
 # (a variable that must be set, the command)
 _CLIPBOARDS = (

@@ -8,7 +8,7 @@ import termios
 from pathlib import Path
 
 from midturn import models
-from midturn.core.errors import SetupError
+from midturn.core.base.errors import SetupError
 from midturn.surfaces.text import exact
 from midturn.workspace import settings, trust
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from midturn.core.secrets import Secrets
-from midturn.core.threads import in_thread, in_thread_to_the_end
+from midturn.core.base.secrets import Secrets
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.workspace.files import state_folder
 
 RECENT_BYTES = 1 << 20

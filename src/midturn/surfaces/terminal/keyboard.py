@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 
-from midturn.core.signal import Signal
+from midturn.core.base.signal import Signal
 
 LOCAL_HOLD_MS = 5
 SSH_HOLD_MS = 100

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from midturn.core.messages import Image, When
-from midturn.core.session import Session
+from midturn.core.session.session import Session
+from midturn.core.types.messages import Image, When
 from midturn.workspace import mentions
 
 if TYPE_CHECKING:

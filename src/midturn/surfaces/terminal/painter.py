@@ -8,8 +8,8 @@ import time
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from midturn.core.signal import Signal
-from midturn.core.view import Approval, View
+from midturn.core.base.signal import Signal
+from midturn.core.types.view import Approval, View
 from midturn.surfaces.terminal import blocks, panels
 from midturn.surfaces.terminal.lines import BOLD, DIM, GAP, INDENT, MAGENTA, YELLOW, Line, clip, hang, styled
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from functools import lru_cache
 
-from midturn.core.messages import Message
-from midturn.core.view import Approval, Question, Running, View
+from midturn.core.types.messages import Message
+from midturn.core.types.view import Approval, Question, Running, View
 from midturn.surfaces.terminal import blocks, markdown, wording
 from midturn.surfaces.terminal.inline import load_parser
 from midturn.surfaces.terminal.lines import (

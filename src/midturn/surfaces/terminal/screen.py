@@ -11,7 +11,7 @@ from operator import itemgetter
 
 import anyio
 
-from midturn.core.signal import Signal
+from midturn.core.base.signal import Signal
 from midturn.surfaces.terminal.lines import GAP, Line, width_of
 from midturn.surfaces.text import plain
 

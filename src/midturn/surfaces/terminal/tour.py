@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import anyio
 
-from midturn.core.messages import Prompt, Step
-from midturn.core.model import Draft, Finish, Model, Request
+from midturn.core.types.messages import Prompt, Step
+from midturn.core.types.model import Draft, Finish, Model, Request
 
 TASK = "Show me around."
 WORD_SECONDS = 0.02

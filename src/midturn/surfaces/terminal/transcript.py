@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from midturn.core import events as e
-from midturn.core.messages import Cut, Message, text_in
-from midturn.core.view import JobInfo
+from midturn.core.types import events as e
+from midturn.core.types.messages import Cut, Message, text_in
+from midturn.core.types.view import JobInfo
 from midturn.surfaces.terminal import blocks, wording
 from midturn.surfaces.terminal.lines import DIM, GAP, INDENT, RED, YELLOW, Line, one_line
 from midturn.surfaces.terminal.markdown import Load, Markdown

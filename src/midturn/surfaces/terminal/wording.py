@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from midturn.core.messages import Message, Outcome
-from midturn.core.view import JobKind
+from midturn.core.types.messages import Message, Outcome
+from midturn.core.types.view import JobKind
 
 OUTCOMES: dict[Outcome, str] = {
     "ok": "done",

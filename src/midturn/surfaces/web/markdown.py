@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from msgspec import Struct
 
-from midturn.core.errors import TooLarge
+from midturn.core.base.errors import TooLarge
 
 MAX_SOURCES = 200
 MAX_CHARACTERS = 200_000

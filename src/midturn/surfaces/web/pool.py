@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
-from midturn.core.commands import Command, Receipt
-from midturn.core.errors import Closed, Conflict, MidturnError
-from midturn.core.events import Event
-from midturn.core.session import Session
-from midturn.core.signal import Signal
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import Closed, Conflict, MidturnError
+from midturn.core.base.signal import Signal
+from midturn.core.base.threads import in_thread
+from midturn.core.session.commands import Command, Receipt
+from midturn.core.session.session import Session
+from midturn.core.types.events import Event
 from midturn.surfaces.control.client import Remote
 from midturn.surfaces.host import Host
 from midturn.surfaces.web import stored

@@ -16,10 +16,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from midturn.core import commands
-from midturn.core.catalog import Listing, listings
-from midturn.core.errors import Invalid, MidturnError, NotFound, describe
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import Invalid, MidturnError, NotFound, describe
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.listing import Listing, listings
+from midturn.core.session import commands
 from midturn.surfaces.web import markdown, stream
 from midturn.surfaces.web.answers import answer, read_fields, refusal
 from midturn.surfaces.web.pool import Pool, Target

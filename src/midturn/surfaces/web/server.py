@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 
 import uvicorn
 
-from midturn.core.errors import SetupError
+from midturn.core.base.errors import SetupError
 from midturn.surfaces.web.guard import Guard
 from midturn.surfaces.web.pool import Pool
 from midturn.surfaces.web.routes import application

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from midturn.core import codec
-from midturn.core.errors import NotFound, StorageError
-from midturn.core.events import Created, Opened, Record
-from midturn.core.state import State
-from midturn.core.view import View
+from midturn.core.base.errors import NotFound, StorageError
+from midturn.core.journal import codec
+from midturn.core.journal.state import State
+from midturn.core.types.events import Created, Opened, Record
+from midturn.core.types.view import View
 from midturn.surfaces.host import Host
 
 

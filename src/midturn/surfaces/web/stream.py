@@ -8,10 +8,10 @@ from collections.abc import AsyncGenerator
 
 import msgspec
 
-from midturn.core.commands import Look
-from midturn.core.errors import MidturnError
-from midturn.core.events import AnswerDelta, Event, OutputDelta, Snapshot, TextDelta, ThinkingDelta
-from midturn.core.view import View
+from midturn.core.base.errors import MidturnError
+from midturn.core.session.commands import Look
+from midturn.core.types.events import AnswerDelta, Event, OutputDelta, Snapshot, TextDelta, ThinkingDelta
+from midturn.core.types.view import View
 from midturn.surfaces.web.pool import Pool, Target
 from midturn.surfaces.web.stored import Stored
 

@@ -19,10 +19,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from midturn.core.errors import describe
-from midturn.core.messages import Image
-from midturn.core.model import ToolSpec
-from midturn.core.signal import Signal
+from midturn.core.base.errors import describe
+from midturn.core.base.signal import Signal
+from midturn.core.types.messages import Image
+from midturn.core.types.model import ToolSpec
 from midturn.tools.files import MAX_IMAGE_BYTES
 from midturn.tools.mcp.protocol import MAX_LINE_BYTES, Answer, Call, Catalogue, Failed, News, Progress, tool_name
 from midturn.tools.mcp_config import McpServer

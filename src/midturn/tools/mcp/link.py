@@ -13,9 +13,9 @@ from typing import Any
 import anyio
 import msgspec
 
-from midturn.core.errors import ToolError
-from midturn.core.output import Output
-from midturn.core.secrets import Secrets
+from midturn.core.base.errors import ToolError
+from midturn.core.base.secrets import Secrets
+from midturn.core.work.output import Output
 from midturn.tools.mcp.protocol import (
     MAX_LINE_BYTES,
     Answer,
@@ -28,7 +28,7 @@ from midturn.tools.mcp.protocol import (
     Order,
     Progress,
 )
-from midturn.tools.supervisor import Supervisor
+from midturn.tools.processes.supervisor import Supervisor
 
 # For servers to see their stdin close and exit by themselves. With the wait before KILL, this stays under a second.
 FAREWELL_SECONDS = 0.25

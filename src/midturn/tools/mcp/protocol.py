@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from midturn.core.messages import Image
-from midturn.core.model import ToolSpec
+from midturn.core.types.messages import Image
+from midturn.core.types.model import ToolSpec
 from midturn.tools.mcp_config import McpServer
 
 MAX_LINE_BYTES = 64 * 1024 * 1024

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.abc import TaskGroup
 
-from midturn.core import notes
-from midturn.core.context import ToolContext
-from midturn.core.errors import ToolError
-from midturn.core.model import ToolSpec
-from midturn.core.signal import Signal
-from midturn.core.tool import Tool
+from midturn.core.base.errors import ToolError
+from midturn.core.base.signal import Signal
+from midturn.core.journal import notes
+from midturn.core.types.model import ToolSpec
+from midturn.core.types.tool import Tool
+from midturn.core.work.context import ToolContext
 from midturn.tools.mcp.link import Link
 from midturn.tools.mcp.protocol import Catalogue, Failed, Open, prefix
 from midturn.tools.mcp_config import McpServer
-from midturn.tools.supervisor import Supervisor
+from midturn.tools.processes.supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from midturn.core.session import Session
+    from midturn.core.session.session import Session
 
 CATALOGUE_SECONDS = 10.0
 """From the session's opening. A request made later does not wait for a server."""

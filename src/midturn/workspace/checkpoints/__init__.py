@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 
-from midturn.core.errors import StorageError
-from midturn.core.events import FileVersions
-from midturn.core.threads import in_thread, in_thread_to_the_end
+from midturn.core.base.errors import StorageError
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.types.events import FileVersions
 
 if TYPE_CHECKING:
     from midturn.workspace.checkpoints.store import Store

@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from midturn.core.errors import StorageError
-from midturn.tools.supervisor import find_program
+from midturn.core.base.errors import StorageError
+from midturn.tools.processes.supervisor import find_program
 
 TIMEOUT_SECONDS = 30
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from midturn.core import paths
+from midturn.core.base import paths
 from midturn.workspace.checkpoints.git import Git, GitFailed, records
 from midturn.workspace.files import read_start
 

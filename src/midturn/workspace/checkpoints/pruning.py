@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from midturn.core.errors import StorageError
+from midturn.core.base.errors import StorageError
 from midturn.workspace.checkpoints.git import Git
 from midturn.workspace.checkpoints.snapshot import REFS
 

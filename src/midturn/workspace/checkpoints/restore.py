@@ -9,7 +9,7 @@ import stat
 import subprocess
 from collections.abc import Iterator, Mapping
 
-from midturn.core.errors import StorageError
+from midturn.core.base.errors import StorageError
 from midturn.workspace.checkpoints.git import Git
 from midturn.workspace.checkpoints.ignores import parents
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from midturn.core.errors import Cancelled
+from midturn.core.base.errors import Cancelled
 from midturn.workspace.checkpoints.git import Off
 from midturn.workspace.checkpoints.ignores import Ignores
 

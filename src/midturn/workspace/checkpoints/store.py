@@ -13,8 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from midturn.core.errors import Cancelled, NotFound
-from midturn.core.events import FileVersions
+from midturn.core.base.errors import Cancelled, NotFound
+from midturn.core.types.events import FileVersions
 from midturn.workspace.checkpoints import pruning, snapshot
 from midturn.workspace.checkpoints.git import Git, GitFailed, Off, records
 from midturn.workspace.checkpoints.ignores import Ignores, parents

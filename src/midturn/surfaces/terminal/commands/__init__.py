@@ -6,8 +6,8 @@ import importlib
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from midturn.core.errors import Invalid
-from midturn.core.messages import When
+from midturn.core.base.errors import Invalid
+from midturn.core.types.messages import When
 from midturn.surfaces.terminal.commands import turn
 from midturn.surfaces.terminal.dialogs import Choice
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from midturn.core import events as e
-from midturn.core.errors import Conflict, MidturnError
-from midturn.core.messages import text_in
-from midturn.core.threads import in_thread, in_thread_to_the_end
+from midturn.core.base.errors import Conflict, MidturnError
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.types import events as e
+from midturn.core.types.messages import text_in
 from midturn.surfaces.terminal import blocks, desktop, wording
 from midturn.surfaces.terminal.commands import COMMANDS
 from midturn.surfaces.terminal.keymap import ACTIONS

@@ -8,10 +8,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from midturn import models
-from midturn.core import catalog
-from midturn.core.errors import Conflict
-from midturn.core.events import Configured
-from midturn.core.threads import in_thread
+from midturn.core.base.errors import Conflict
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.listing import Listing, listings
+from midturn.core.types.events import Configured
 from midturn.surfaces.terminal import wording
 from midturn.surfaces.terminal.dialogs import Choice
 from midturn.workspace import mentions
@@ -32,8 +32,8 @@ async def pick(terminal: Terminal, id: str) -> None:
     if id == terminal.session.id:
         raise Conflict("That is this session.")
     if not id:
-        listings = catalog.listings(terminal.host.store, terminal.host.folder)
-        found = await in_thread(list, islice(listings, MOST_SESSIONS))
+        listed = listings(terminal.host.store, terminal.host.folder)
+        found = await in_thread(list, islice(listed, MOST_SESSIONS))
         if not (others := [each for each in found if each.id != terminal.session.id]):
             raise Conflict("This folder has no other session.")
         choices = [Choice(each.title or "(empty)", f"{_age(each)} · {each.id}") for each in others]
@@ -110,7 +110,7 @@ async def _switch(terminal: Terminal, id: str | None) -> None:
         await session.set_plan(True)
 
 
-def _age(listing: catalog.Listing) -> str:
+def _age(listing: Listing) -> str:
     if listing.live:
         return "open elsewhere"
     minutes = int(time.time() - listing.updated) // 60

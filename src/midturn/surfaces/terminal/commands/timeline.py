@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from midturn.core.errors import Conflict
-from midturn.core.timeline import Rewind
+from midturn.core.base.errors import Conflict
+from midturn.core.session.timeline import Rewind
 from midturn.surfaces.terminal import blocks
 from midturn.surfaces.terminal.dialogs import Choice
 from midturn.surfaces.terminal.lines import BOLD, DIM, GAP, GREEN, INDENT, RED, YELLOW, clip, one_line, paragraph

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from midturn.core.errors import Conflict, Invalid, NotFound
-from midturn.core.messages import When
+from midturn.core.base.errors import Conflict, Invalid, NotFound
+from midturn.core.types.messages import When
 from midturn.surfaces.terminal import blocks, markdown, panels, wording
 from midturn.surfaces.terminal.dialogs import Choice
 from midturn.surfaces.terminal.lines import BOLD, CYAN, DIM, GAP, INDENT, MAGENTA, Line, clip, one_line, paragraph

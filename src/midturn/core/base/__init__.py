@@ -1,0 +1,1 @@
+"""What the runtime stands on. Nothing here knows of agents."""

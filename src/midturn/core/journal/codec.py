@@ -1,0 +1,68 @@
+"""The journal's bytes: one JSON record a line."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from midturn.core.base.errors import SetupError
+from midturn.core.types.events import FORMAT, AnyRecord, Created, Record
+
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(AnyRecord)
+# Quotes inside a JSON string are escaped, so no text can look like the start of a record.
+_RECORD_START = re.compile(r'\{"type":"[a-z_]+","seq":')
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def encode(record: Record) -> bytes:
+    return _encoder.encode(record) + b"\n"
+
+
+def decode(data: bytes) -> tuple[list[Record], int]:
+    """Every whole record, and the number of damaged lines."""
+    lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
+    if lines:
+        _check_format(lines[0])
+    records: list[Record] = []
+    damaged = 0
+    for line in lines:
+        try:
+            records.append(_decoder.decode(line))
+        except ValueError:
+            damaged += bool(line.strip())
+            records += _salvage(line)
+    return records, damaged
+
+
+def header_of_any_format(line: bytes) -> Created | None:
+    """Every format starts with this record, so that even a journal too new to open can be listed."""
+    try:
+        return msgspec.json.decode(line, type=Created)
+    except ValueError:
+        return None
+
+
+def _check_format(line: bytes) -> None:
+    with contextlib.suppress(ValueError):
+        if (found := msgspec.json.decode(line, type=_Header).format) > FORMAT:
+            raise SetupError(
+                f"This session's journal is in format {found}, and this midturn reads up to format {FORMAT}. "
+                "Upgrade midturn to open it."
+            )
+
+
+def _salvage(line: bytes) -> Iterator[Record]:
+    """Damage can take a line break with it, leaving whole records on the same line as the wreck."""
+    text = line.decode(errors="surrogateescape")
+    for start in _RECORD_START.finditer(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(text, start.start())[1]
+            yield _decoder.decode(text[start.start() : end])

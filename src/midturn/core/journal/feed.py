@@ -1,0 +1,96 @@
+"""Events on their way to viewers. Each viewer is only a cursor, so a slow one costs nothing."""
+
+from __future__ import annotations
+
+import asyncio
+from bisect import bisect
+from collections.abc import AsyncGenerator, Callable
+from operator import attrgetter
+
+from midturn.core.base.signal import Signal
+from midturn.core.types.events import Event, Record, Snapshot
+from midturn.core.types.view import View
+
+RECENT_BYTES = 512 * 1024
+_EVENT_BYTES = 160
+_BURST = 200
+
+# A crash loses the numbers of the last live events, which a viewer may hold. Reopening skips past them.
+_SKIP_ON_REOPEN = 1_000_000
+
+_seq = attrgetter("seq")
+
+
+class Feed:
+    def __init__(self, records: list[Record]) -> None:
+        self.records = records
+        self.seq = max(map(_seq, records)) + _SKIP_ON_REOPEN if records else 0
+        self._held_from: int | None = None
+        self._recent: dict[int, Event] = {}
+        self._oldest = self.seq + 1
+        self._bytes = 0
+        self._closed = False
+        self._advanced = Signal()
+
+    @property
+    def visible(self) -> int:
+        return self.seq if self._held_from is None else self._held_from - 1
+
+    def publish(self, event: Event) -> None:
+        if self._closed:
+            return
+        self.seq = event.seq = self.seq + 1
+        if isinstance(event, Record):
+            self.records.append(event)
+        self._recent[event.seq] = event
+        self._bytes += _weight(event)
+        while self._bytes > RECENT_BYTES and self._oldest < self.seq:
+            self._bytes -= _weight(self._recent.pop(self._oldest))
+            self._oldest += 1
+        if self._held_from is None:
+            self._advanced.fire()
+
+    def hold_from(self, seq: int | None) -> None:
+        """Keep viewers before this event until its write is over: what they have seen, a crash cannot take back."""
+        self._held_from = seq
+        self._advanced.fire()
+
+    def retract(self, record: Record, instead: Event) -> None:
+        """Take back a record that no viewer has seen yet."""
+        del self.records[bisect(self.records, record.seq, key=_seq) - 1]
+        instead.seq = record.seq
+        if record.seq in self._recent:
+            self._bytes += _weight(instead) - _weight(record)
+            self._recent[record.seq] = instead
+
+    def close(self) -> None:
+        self._closed = True
+        self.hold_from(None)
+
+    async def follow(self, cursor: int, view: Callable[[], View]) -> AsyncGenerator[Event]:
+        """The events after `cursor`, until the session closes."""
+        cursor = min(max(cursor, 0), self.seq)
+        while cursor < self.visible or not self._closed:
+            if cursor >= self.visible:
+                await self._advanced.wait()
+            elif event := self._recent.get(cursor + 1):
+                cursor += 1
+                yield event
+                if cursor % _BURST == 0:
+                    await asyncio.sleep(0)
+            else:
+                snapshot = Snapshot(view=view(), seq=self.seq)
+                while self.visible < snapshot.seq:
+                    await self._advanced.wait()
+                first, end = (bisect(self.records, seq, key=_seq) for seq in (cursor, snapshot.seq))
+                for at in range(first, end):
+                    yield self.records[at]
+                    if at % _BURST == 0:
+                        await asyncio.sleep(0)
+                cursor = snapshot.seq
+                yield snapshot
+
+
+def _weight(event: Event) -> int:
+    """A record's text is in memory anyway."""
+    return _EVENT_BYTES + (0 if isinstance(event, Record) else len(getattr(event, "text", "")))

@@ -1,0 +1,1 @@
+"""What ties the other parts into a session, and its public face."""

@@ -1,0 +1,165 @@
+"""Side questions: answered beside the turn, under leases of their own, and kept out of its history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import anyio
+from msgspec.structs import replace
+
+from midturn.core.base import threads
+from midturn.core.base.errors import Conflict, ModelError, NotFound, describe
+from midturn.core.base.leases import Lease
+from midturn.core.turn.retries import Backoff
+from midturn.core.types.events import AnswerDelta, QuestionAsked, QuestionEnded, StatusChanged
+from midturn.core.types.messages import Entry, Prompt, Result, Step
+from midturn.core.types.model import Channel, Draft, Request
+from midturn.core.types.view import Question
+from midturn.core.work.inbox import checked_text, new_id
+
+if TYPE_CHECKING:
+    from midturn.core.session.runtime import Runtime
+
+_FRAME = (
+    "[A side question from the user. Your work goes on separately and will not see this exchange. "
+    "Answer briefly from what you know and from the state below. Call no tool: none would run.]"
+)
+
+
+class Questions:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._open: str | None = None
+        self._leases: dict[str, Lease[None]] = {}
+        self._answers: dict[str, list[str]] = {}
+
+    @property
+    def open(self) -> Question | None:
+        """The question on show, answered or not."""
+        return self.get(self._open) if self._open else None
+
+    @property
+    def cancelling(self) -> bool:
+        """Whether a cancelled question still holds its lease."""
+        return any(lease.cancelled for lease in self._leases.values())
+
+    def get(self, id: str) -> Question:
+        question = self._runtime.state.questions.get(id)
+        if not question:
+            raise NotFound(f"There is no side question {id!r}.")
+        return replace(question, answer="".join(self._answers[id])) if id in self._answers else question
+
+    def ask(self, text: str) -> Question:
+        question = Question(id=new_id(), text=self._runtime.secrets.mask(checked_text(text)))
+        self.close()
+        self._open = question.id
+        self._answers[question.id] = []
+        self._runtime.journal.append(QuestionAsked(question=question))
+        self._leases[question.id] = self._runtime.gate.start(
+            "a side question", partial(self._answer, question), partial(self._end, question.id)
+        )
+        return question
+
+    async def settled(self, id: str) -> Question:
+        if lease := self._leases.get(id):
+            await lease.wait()
+        return self.get(id)
+
+    def close(self, id: str | None = None) -> bool:
+        """Cancel and dismiss the open question. An `id` guards against hitting its replacement."""
+        if id is not None:
+            self.get(id)
+        if self._open is None or id not in (None, self._open):
+            return False
+        closing, self._open = self._open, None
+        if lease := self._leases.get(closing):
+            lease.cancel()
+        self._runtime.publish(StatusChanged(what="question_closed"))
+        return True
+
+    def to_share(self, id: str | None) -> tuple[str, str]:
+        """A message id and text that hand an answer to the main thread."""
+        answered = [q for q in self._runtime.state.questions.values() if q.state == "answered"]
+        question = self.get(id) if id else answered[-1] if answered else None
+        if not question or question.state != "answered":
+            raise Conflict("There is no answer to share. Ask a side question first, and let it finish.")
+        return f"shared-{question.id}", f"I asked on the side: {question.text}\n\nThe answer was: {question.answer}"
+
+    async def _answer(self, question: Question) -> None:
+        runtime, lease = self._runtime, self._leases[question.id]
+        hooks = [partial(threads.call, hook, question.text) for hook in runtime.hooks("prepare_question")]
+        # Until the first step has fixed the system prompt and the tools, there is no prefix to share.
+        loads = [] if runtime.state.configured else [partial(runtime.load, lease)]
+        contexts = await lease.run_all("a side question's preparation", [*hooks, *loads])
+        request = self._request(question, [str(context) for context in contexts if context])
+
+        backoff = Backoff(runtime, announce=False)
+        while True:
+            draft = Draft(partial(self._show, question.id))
+            try:
+                await lease.run("a side question's answer", partial(runtime.model.stream, request, draft))
+                return
+            except ModelError as error:
+                if self._answers[question.id]:
+                    raise
+                await anyio.sleep(backoff.delay(error))
+            finally:
+                if not lease.ended:
+                    runtime.charge(draft.usage, against_limits=False)
+
+    def _request(self, question: Question, contexts: list[str]) -> Request:
+        main = self._runtime.request()
+        history = list(main.history)
+        shared = len(history)
+        if self._runtime.turn:
+            shared = _mark_running(history, self._runtime)
+        text = "\n\n".join([_FRAME, *_happening(self._runtime), *contexts, f"The question: {question.text}"])
+        history.append(Prompt(self._runtime.secrets.mask(text)))
+        return replace(main, history=history, purpose="question", shared=shared)
+
+    def _show(self, id: str, channel: Channel, text: str) -> None:
+        if channel == "text" and id in self._leases and not self._leases[id].cancelled:
+            self._answers[id].append(text)
+            self._runtime.publish(AnswerDelta(question_id=id, text=text))
+
+    def _end(self, id: str, lease: Lease[None]) -> None:
+        question = self.get(id)
+        del self._leases[id], self._answers[id]
+        if lease.cancelled:
+            question = replace(question, state="cancelled")
+        elif lease.error or not question.answer.strip():
+            error = describe(lease.error) if lease.error else "The model gave no answer in words. Ask again."
+            question = replace(question, state="failed", error=self._runtime.secrets.mask(error))
+        else:
+            question = replace(question, state="answered")
+        self._runtime.journal.append(QuestionEnded(question=question))
+
+
+def _mark_running(history: list[Entry], runtime: Runtime) -> int:
+    """Give the calls without a result yet one that says so. Returns how many entries are left as they were."""
+    assert runtime.turn
+    unfinished = {job.call_id for job in runtime.jobs.running if job.foreground} | set(runtime.turn.unstarted)
+    for at in range(len(history) - 1, -1, -1) if unfinished else ():
+        if isinstance(step := history[at], Step):
+            results = (
+                Result(r.call_id, "detached", "(not finished yet)") if r.call_id in unfinished else r
+                for r in step.results
+            )
+            history[at] = replace(step, results=tuple(results))
+            return at
+    return len(history)
+
+
+def _happening(runtime: Runtime) -> Iterator[str]:
+    view = runtime.view()
+    yield f"Right now you are {view.activity if view.status == 'working' else view.status}."
+    if view.text:
+        yield f"Your reply so far:\n{view.text[-4000:]}"
+    if view.approval:
+        yield f"Waiting for the user's approval: {view.approval.tool} {view.approval.title}"
+    for running in view.running:
+        job = f" (job {running.job.id})" if running.job else ""
+        output = f"Latest output:\n{running.output}" if running.output else "No output yet."
+        yield f"Running for {running.seconds:.0f} s{job}: {running.name} {running.title}\n{output}"

@@ -1,0 +1,1 @@
+"""One turn. Start with `loop.py`."""

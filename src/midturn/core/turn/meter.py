@@ -1,0 +1,58 @@
+"""What a turn has used, against its limits."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from midturn.core.types.messages import Usage
+from midturn.core.types.setup import Limits
+
+
+class Meter:
+    def __init__(self, limits: Limits) -> None:
+        self.steps = 0
+        self.usage = Usage()
+        self._limits = limits
+        self._seconds = 0.0
+        self._since: float | None = None
+        self._alarms: dict[Callable[[], None], float] = {}
+        self._timers: list[asyncio.TimerHandle] = []
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds + (0 if self._since is None else time.monotonic() - self._since)
+
+    def exceeded(self) -> str | None:
+        """The limit that rules out another request, if any."""
+        if self._limits.max_steps is not None and self.steps >= self._limits.max_steps:
+            return f"Reached the limit of {self._limits.max_steps} steps (max-steps)."
+        return self.overspent()
+
+    def overspent(self) -> str | None:
+        limits = self._limits
+        if limits.max_tokens is not None and self.usage.tokens >= limits.max_tokens:
+            return f"Reached the limit of {limits.max_tokens:,} tokens (max-tokens)."
+        if limits.max_cost is not None and (self.usage.cost or 0) >= limits.max_cost:
+            return f"Reached the cost limit of ${limits.max_cost:g} (max-cost)."
+        return None
+
+    def set_alarm(self, seconds: float | None, ring: Callable[[], None]) -> None:
+        """Call `ring` once, when the clock has run that long."""
+        if seconds is not None:
+            self._alarms[ring] = seconds
+
+    def start_clock(self) -> None:
+        self._since = time.monotonic()
+        loop = asyncio.get_running_loop()
+        self._timers = [loop.call_later(at - self._seconds, self._ring, ring) for ring, at in self._alarms.items()]
+
+    def stop_clock(self) -> None:
+        self._seconds, self._since = self.seconds, None
+        for timer in self._timers:
+            timer.cancel()
+
+    def _ring(self, ring: Callable[[], None]) -> None:
+        del self._alarms[ring]
+        ring()

@@ -1,0 +1,1 @@
+"""The data and the protocols that every other part speaks in."""

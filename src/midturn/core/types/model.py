@@ -1,0 +1,146 @@
+"""What the loop asks of a model, and the draft into which a model streams its reply."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from midturn.core.base.secrets import storable
+from midturn.core.types.messages import Call, Entry, Part, Text, Thinking, Usage
+
+Finish = Literal["done", "length", "pause", "refusal"]
+"""How a whole reply ended: normally, at the output limit, asking to be continued, or refused by the service."""
+
+Channel = Literal["text", "thinking"]
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON schema of an object."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    system: str
+    tools: tuple[ToolSpec, ...] = ()
+    history: Sequence[Entry]
+    """It starts with a prompt, and ends with a prompt or with a step that has results."""
+    signed_from: int = 0
+    """Entries before this index precede a break, so their signed thinking is void and must not be sent."""
+    purpose: Literal["step", "question", "summary"] = "step"
+    shared: int | None = None
+    """For a side question: how many entries it has in common with the main request, and so where the cache ends."""
+    effort: str | None = None
+    session_id: str = ""
+
+
+class Model(ABC):
+    """A model service. One instance may serve many sessions at once."""
+
+    name: str
+    """`provider:model`. A different name is a break in the history."""
+
+    secrets: tuple[str, ...] = ()
+    """Its keys, which the runtime masks wherever they turn up."""
+
+    context_window: int | None = None
+    """In tokens. It may become known only after the first request."""
+
+    @abstractmethod
+    async def stream(self, request: Request, draft: Draft) -> Finish:
+        """Make one attempt, writing the reply into `draft` as it comes. Raise `ModelError` if it fails."""
+
+    def acquire(self) -> None:  # noqa: B027
+        """A session will use this model: start whatever makes the first request fast, without blocking."""
+
+    async def release(self) -> None:  # noqa: B027
+        """That session has closed. The last one out closes the connections."""
+
+
+class Draft:
+    """A reply in the making. At any instant, `parts()` is what could be sent back to the service."""
+
+    def __init__(
+        self, on_delta: Callable[[Channel, str], None] = lambda *_: None, taken_ids: Container[str] = ()
+    ) -> None:
+        self.usage = Usage()
+        self.writing: str | None = None
+        """The name of a call whose arguments are still arriving."""
+        self._on_delta = on_delta
+        self._taken_ids = taken_ids
+        self._parts: list[Part] = []
+        self._channel: Channel = "text"
+        self._pieces: list[str] = []
+
+    def write(self, text: str) -> None:
+        """Add to the open text block."""
+        self._add("text", text)
+
+    def think(self, text: str) -> None:
+        """Add to the open thinking block."""
+        self._add("thinking", text)
+
+    def seal(self, channel: Channel, data: dict[str, Any] | None = None) -> None:
+        """The open block is complete, and `data` must go back with it. Thinking with data may have no text."""
+        if channel != self._channel:
+            self._close()
+            self._channel = channel
+        self._close(data)
+
+    def begin_call(self, name: str) -> None:
+        """A call has begun to arrive. Nothing of it is kept until `call`."""
+        self._close()
+        self.writing = name
+
+    def call(self, id: str, name: str, arguments: str, data: dict[str, Any] | None = None) -> None:
+        """Add a call that has arrived in full. A missing or repeated id is replaced."""
+        self._close()
+        self.writing = None
+        if not id or id in self._taken_ids or any(isinstance(p, Call) and p.id == id for p in self._parts):
+            id = f"call_{os.urandom(8).hex()}"
+        id, name, arguments = storable(id), storable(name), storable(arguments) if arguments.strip() else "{}"
+        if is_json_object(arguments):
+            self._parts.append(Call(id, name, arguments, data))
+        else:
+            self._parts.append(Call(id, name, "{}", data, malformed=arguments))
+
+    def so_far(self, channel: Channel) -> str:
+        kind = Text if channel == "text" else Thinking
+        closed = [part.text for part in self._parts if isinstance(part, Text | Thinking) and type(part) is kind]
+        return "".join(closed + (self._pieces if channel == self._channel else []))
+
+    def parts(self) -> tuple[Part, ...]:
+        """The reply without blank text, and without thinking that is unfinished or that nothing follows."""
+        parts = [*self._parts, Text("".join(self._pieces))] if self._channel == "text" else self._parts
+        kept = [part for part in parts if not isinstance(part, Text) or part.text.strip()]
+        while kept and isinstance(kept[-1], Thinking):
+            kept.pop()
+        return tuple(kept)
+
+    def _add(self, channel: Channel, text: str) -> None:
+        if not text:
+            return
+        if channel != self._channel:
+            self._close()
+            self._channel = channel
+        self._pieces.append(text := storable(text))
+        self._on_delta(channel, text)
+
+    def _close(self, data: dict[str, Any] | None = None) -> None:
+        if self._pieces or data:
+            self._parts.append((Text if self._channel == "text" else Thinking)("".join(self._pieces), data))
+            self._pieces = []
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""What runs or waits under a session: messages, jobs and approvals."""

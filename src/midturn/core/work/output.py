@@ -1,0 +1,111 @@
+"""A call's output in bounded memory: its head and tail for the model, the whole on disk, the latest for viewers."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from midturn.core.base.secrets import Secrets
+from midturn.core.base.threads import in_thread_to_the_end
+
+HEAD_BYTES = 10_000
+TAIL_BYTES = 20_000
+DISK_BYTES = 256 * 1024 * 1024
+LIVE_BYTES = 8_000
+LIVE_SECONDS = 0.025
+
+
+class Output:
+    def __init__(
+        self, folder: Path | None, secrets: Secrets, on_text: Callable[[str, bool], None] | None = None
+    ) -> None:
+        self.size = 0
+        self._folder = folder
+        self._path: Path | None = None
+        self._saved = 0
+        self._secrets = secrets
+        self._head = b""
+        self._tail = b""
+        self._held = b""
+        self._on_text = on_text
+        self._shown = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def write(self, data: bytes) -> None:
+        """Add output. This waits for the disk once the output is long, which slows a flood to the disk's pace."""
+        safe, self._held = self._secrets.mask_stream(self._held + data)
+        await self._add(safe)
+
+    async def finish(self) -> None:
+        """No more is coming, so what looked like the start of a key was not one."""
+        held, self._held = self._held, b""
+        await self._add(held)
+
+    def close(self) -> None:
+        """Tell viewers the last of it, and nothing after."""
+        self._show()
+        if self._timer:
+            self._timer.cancel()
+        self._on_text = self._folder = None
+
+    def text(self) -> str:
+        """All of it, or its head and tail and where to find the rest."""
+        left_out = self.size - len(self._head) - len(self._tail)
+        if not left_out:
+            return _decode(self._head + self._tail + self._held)
+        where = ""
+        if self._saved:
+            part = "The whole output is" if self._saved == self.size else f"The first {self._saved:,} bytes are"
+            where = f" {part} in {self._path}"
+        return f"{_decode(self._head)}\n[{left_out:,} bytes left out.{where}]\n{_decode(self._tail + self._held)}"
+
+    def latest(self, size: int) -> str:
+        return _decode(self._last(size))
+
+    def _last(self, size: int) -> bytes:
+        return self._tail[-size:] if len(self._tail) >= size else (self._head + self._tail)[-size:]
+
+    async def _add(self, data: bytes) -> None:
+        if not data:
+            return
+        offset, self.size = self.size, self.size + len(data)
+        overflows_now = offset <= HEAD_BYTES + TAIL_BYTES < self.size
+        unsaved, offset = (self._head + self._tail + data, 0) if overflows_now else (data, offset)
+        room = HEAD_BYTES - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:][-TAIL_BYTES:])[-TAIL_BYTES:]
+        if not self._timer:
+            self._show()
+        if self.size > HEAD_BYTES + TAIL_BYTES and self._folder and offset < DISK_BYTES:
+            self._path = self._path or self._folder / f"output-{os.urandom(4).hex()}.txt"
+            try:
+                saved = await in_thread_to_the_end(_save, self._path, offset, unsaved[: DISK_BYTES - offset])
+                self._saved = max(self._saved, offset + saved)
+            except OSError:  # the call goes on, and `text` says how much was saved
+                self._folder = None
+
+    def _show(self) -> None:
+        """Pass on what is new, then stay quiet for a moment so that a flood becomes a few events a second."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        new, self._shown = self.size - self._shown, self.size
+        if new and self._on_text:
+            self._on_text(self._decoder.decode(self._last(min(new, LIVE_BYTES))), new > LIVE_BYTES)
+            self._timer = asyncio.get_running_loop().call_later(LIVE_SECONDS, self._show)
+
+
+def _decode(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def _save(path: Path, offset: int, data: bytes) -> int:
+    if not offset:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.seek(offset)
+        return file.write(data)

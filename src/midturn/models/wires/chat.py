@@ -1,0 +1,269 @@
+"""Chat completions, and the ways in which the servers that speak it differ."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from midturn.core.types.messages import Call, Entry, Image, Prompt, Step, Thinking, Usage, text_in
+from midturn.core.types.model import Draft, Finish, Request, is_json_object
+from midturn.models.failures import Reported
+from midturn.models.remote import RemoteModel
+from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_id, valid_name
+from midturn.models.wires.reader import ArrivingCall, Reader
+
+LONGEST_ID = 40
+
+_UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Gemini documents for a call that it did not write."""
+
+_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+_FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
+
+
+class ChatModel(RemoteModel):
+    def url(self) -> str:
+        return self.endpoint.url("/chat/completions")
+
+    @property
+    def marks_cache(self) -> bool:
+        return self.endpoint.dialect == "openrouter" and "anthropic/" in self.endpoint.model
+
+    def reader(self, draft: Draft) -> Reader:
+        return ChatReader(draft)
+
+    def fields(self, request: Request) -> Json:
+        openai = self.endpoint.dialect == "openai"
+        fields: Json = {"stream_options": {"include_usage": True}, **self._effort(request.effort)}
+        if request.system.strip():
+            marked = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
+            fields["messages"] = [{"role": "system", "content": marked if self.marks_cache else request.system}]
+        if request.tools:
+            fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+            if (
+                openai and request.purpose != "step"
+            ):  # other servers may drop the tools, and the cached prefix with them
+                fields["tool_choice"] = "none"
+        if limit := self.endpoint.settings.max_output_tokens:
+            fields["max_completion_tokens" if openai else "max_tokens"] = limit
+        if openai and request.session_id:
+            fields["prompt_cache_key"] = request.session_id
+        return fields
+
+    def spell(self, entry: Entry, standing: Standing) -> list[Json]:
+        if isinstance(entry, Prompt):
+            return [{"role": "user", "content": self._content(prompt_text(entry), entry.images)}]
+        text, calls = text_in(entry.parts), entry.calls
+        if not (text.strip() or calls):
+            return []
+        reply = {"role": "assistant", "content": text, **self._reasoning(entry, standing)}
+        if calls:
+            reply["tool_calls"] = [self._call(call, standing, first=call is calls[0]) for call in calls]
+        messages = [reply]
+        for result in entry.results:
+            id = valid_id(result.call_id, LONGEST_ID)
+            messages.append({"role": "tool", "tool_call_id": id, "content": self._content(result_text(result))})
+        if images := tuple(image for result in entry.results for image in result.images):  # a tool message holds none
+            messages.append({"role": "user", "content": self._content("The images from those results:", images)})
+        return messages
+
+    def _effort(self, effort: str | None) -> Json:
+        if effort is None:
+            return {}
+        if self.endpoint.dialect == "openrouter":
+            return {"reasoning": {"effort": effort}}
+        if self.endpoint.dialect == "deepseek" and effort == "none":
+            return {"thinking": {"type": "disabled"}}
+        return {"reasoning_effort": effort}
+
+    def _content(self, text: str, images: tuple[Image, ...] = ()) -> str | list[Json]:
+        if not (images or self.marks_cache):
+            return text
+        parts: list[Json] = [{"type": "text", "text": text}] if text else []
+        return parts + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
+
+    def _call(self, call: Call, standing: Standing, *, first: bool) -> Json:
+        function = {"name": valid_name(call.name), "arguments": call.arguments}
+        spelt: Json = {"id": valid_id(call.id, LONGEST_ID), "type": "function", "function": function}
+        signature = (call.data or {}).get("extra_content") if standing.own else None
+        if signature and standing.signed:
+            spelt["extra_content"] = signature
+        elif first and (signature or self.endpoint.dialect == "gemini"):
+            spelt["extra_content"] = _UNSIGNED_CALL
+        return spelt
+
+    def _reasoning(self, step: Step, standing: Standing) -> Json:
+        """Reasoning goes back to the model that sent it, in the field that it came in."""
+        thoughts = [part for part in step.parts if isinstance(part, Thinking)]
+        plain = "".join(part.text for part in thoughts if part.data is None)
+        if self.endpoint.dialect == "deepseek":  # it demands the field on every message, even if empty
+            return {"reasoning_content": plain}
+        details = [each for part in step.parts for each in (part.data or {}).get("reasoning_details", ())]
+        if details or self.endpoint.dialect == "openrouter":
+            kept = [each for each in details if standing.signed or (standing.own and _is_plain(each))]
+            return {"reasoning_details": kept} if kept else {}
+        if standing.reasons:  # a server that sends this field may well have DeepSeek's rule
+            return {"reasoning_content": plain if standing.own else ""}
+        if standing.own and thoughts:
+            return {"reasoning": "".join(part.text for part in thoughts)}
+        return {}
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: str | dict[str, Any] | None = None
+
+
+class _CallDelta(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: _Function | None = None
+    extra_content: dict[str, Any] | None = None
+
+
+class _Delta(Struct):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    tool_calls: list[_CallDelta] | None = None
+
+
+class _PromptDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _PromptDetails | None = None
+    prompt_cache_hit_tokens: int | None = None
+    cost: Any = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+class _Chunk(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(_Chunk).decode
+
+
+class ChatReader(Reader):
+    """Nothing on this wire ends a call, and a signature may trail it, so all calls are held until the reply ends."""
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self._latest: dict[int | None, Hashable] = {}
+        """For each index, the call that its deltas belong to. Under None, the latest call of all."""
+        self._details: list[Json] = []
+        self._in_reasoning_field = False
+
+    def feed(self, data: str) -> None:
+        if data.strip() == "[DONE]":
+            self.finish, self.over = self.finish or "done", True  # Ollama may never give a reason
+            return
+        chunk = _decode(data)
+        choice = chunk.choices[0] if chunk.choices else _Choice()
+        if usage := chunk.usage or choice.usage:
+            self.draft.usage = _usage(usage)
+        if error := chunk.error or choice.error:
+            raise Reported(error)
+        if choice.delta:
+            self._delta(choice.delta)
+        if reason := choice.finish_reason:
+            if reason in _FAILED_FINISHES:
+                raise Reported(f"the reply ended with '{reason}'")
+            self.finish = _FINISHES.get(reason, "done")  # whether there are calls is judged by the calls alone
+
+    def close(self, *, at_limit: bool = False) -> Finish | None:
+        # These may come last, where thinking would be dropped as dangling, so they ride on a call or on the text.
+        if details := [each for each in self._details if not _lacks_signature(each)]:
+            if call := next(iter(self.calls.values()), None):
+                call.data = {**(call.data or {}), "reasoning_details": details}
+            else:
+                self.draft.seal("text", {"reasoning_details": details})
+        return super().close(at_limit=at_limit)
+
+    def _delta(self, delta: _Delta) -> None:
+        if thought := delta.reasoning_content or delta.reasoning:  # some servers send the same text in both
+            self._in_reasoning_field = not delta.reasoning_content
+            self.draft.think(thought)
+        for detail in delta.reasoning_details or ():
+            self._add_detail(detail)
+        text = delta.content or delta.refusal
+        if self._in_reasoning_field and (text or delta.tool_calls):
+            self._in_reasoning_field = False
+            self.draft.seal("thinking", {"field": "reasoning"})
+        self.draft.write(text or "")
+        for call in delta.tool_calls or ():
+            self._add_to_call(call)
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams one block as many fragments, and takes it back only whole."""
+        last = self._details[-1] if self._details else {}
+        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
+        if field and last.get("type") == detail["type"] and not last.get("signature"):
+            text = f"{last.get(field) or ''}{detail.get(field) or ''}"
+            last.update({name: value for name, value in detail.items() if value}, **{field: text})
+        else:
+            self._details.append(detail)
+
+    def _add_to_call(self, delta: _CallDelta) -> None:
+        function = delta.function or _Function()
+        known = delta.index in self._latest or delta.id or function.name
+        call = self.calls.get(self._latest.get(delta.index if known else None))
+        if call is None or _starts_another(call, delta.id, function):
+            if not (delta.id or function.name or function.arguments):
+                return
+            call = ArrivingCall(delta.id or "", function.name or "")
+            self._latest[delta.index] = self._latest[None] = key = len(self.calls)
+            self.begin_call(key, call)
+        call.id, call.name = call.id or delta.id or "", call.name or function.name or ""
+        if isinstance(function.arguments, dict):
+            call.pieces.append(msgspec.json.encode(function.arguments).decode())
+        elif function.arguments:
+            call.pieces.append(function.arguments)
+        if delta.extra_content:
+            call.data = {"extra_content": delta.extra_content}
+
+
+def _starts_another(call: ArrivingCall, id: str | None, function: _Function) -> bool:
+    """Gemini sends no index and old Ollama always 0, so go by a new id, or by a name after whole arguments."""
+    if id and call.id and id != call.id:
+        return bool(function.name)
+    return bool(function.name and function.arguments and call.pieces) and is_json_object(call.arguments)
+
+
+def _is_plain(detail: Json) -> bool:
+    return detail.get("type") == "reasoning.text" and not detail.get("signature")
+
+
+def _lacks_signature(detail: Json) -> bool:
+    return _is_plain(detail) and str(detail.get("format")).startswith("anthropic")
+
+
+def _usage(usage: _Usage) -> Usage:
+    details, prompt = usage.prompt_tokens_details or _PromptDetails(), usage.prompt_tokens or 0
+    return Usage(
+        input_tokens=prompt,
+        # Gemini counts thinking only in the total.
+        output_tokens=max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt),
+        cache_read_tokens=details.cached_tokens or usage.prompt_cache_hit_tokens or 0,
+        cache_write_tokens=details.cache_write_tokens or 0,
+        cost=usage.cost if isinstance(usage.cost, int | float) else None,
+    )

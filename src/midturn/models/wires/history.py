@@ -1,0 +1,160 @@
+"""Encoding a history as JSON once, rather than once a request, and what every wire needs in order to spell it."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import anyio.lowlevel
+import msgspec
+from msgspec.structs import replace
+
+from midturn.core.types.messages import Entry, Image, Prompt, Result, Step, Thinking
+from midturn.core.types.model import Request
+
+Json = dict[str, Any]
+
+LONGEST_RUN = 0.001
+"""Seconds of work after which the event loop gets a turn."""
+
+
+class Standing(NamedTuple):
+    """What an entry's place in the history means for the reasoning that goes back with it."""
+
+    own: bool
+    """The model that is being asked wrote it."""
+    signed: bool
+    """It is the model's own and no break has voided it, so its parts' `data` holds."""
+    reasons: bool
+    """The model has sent plain reasoning in this entry or an earlier one."""
+
+
+Speller = Callable[[Entry, Standing], list[Json]]
+
+
+class EncodedHistory:
+    """A session's history as one model last sent it. A request pays only for the entries that differ."""
+
+    def __init__(self, model: str, spell: Speller) -> None:
+        self._model = model
+        self._spell = spell
+        self._entries: list[Entry] = []
+        self._pieces: list[bytes] = []
+        self._signed_from = 0
+        self._reasons_from: int | None = None
+
+    async def encode(self, request: Request, respell: dict[int, Speller]) -> list[bytes]:
+        """Each entry's messages, each with a comma after it. Entries in `respell` are spelt that way, this once."""
+        entries = list(request.history)
+        same = _common_length(entries, self._entries)
+        if request.signed_from != self._signed_from:
+            same = min(same, request.signed_from, self._signed_from)
+        # Work on copies: a side question may encode the same history whenever this one yields.
+        pieces = self._pieces[:same]
+        reasons_from = self._reasons_from if self._reasons_from is not None and self._reasons_from < same else None
+
+        def piece(index: int, spell: Speller) -> bytes:
+            entry = entries[index]
+            own = isinstance(entry, Step) and entry.model == self._model
+            reasons = reasons_from is not None and reasons_from <= index
+            messages = spell(entry, Standing(own, own and index >= request.signed_from, reasons))
+            return msgspec.json.encode(messages)[1:-1] + b"," if messages else b""
+
+        try:
+            pace = Pace()
+            for index in range(same, len(entries)):
+                if reasons_from is None and self._has_plain_reasoning(entries[index]):
+                    reasons_from = index
+                pieces.append(piece(index, self._spell))
+                if pace.is_due():
+                    await pace.yield_()
+            sent = pieces.copy()
+            for index, spell in respell.items():
+                sent[index] = piece(index, spell)
+            return sent
+        finally:  # also when cancelled, so that a run of steers cannot keep a long history from ever being encoded
+            del entries[len(pieces) :]
+            self._entries, self._pieces = entries, pieces
+            self._signed_from, self._reasons_from = request.signed_from, reasons_from
+
+    def _has_plain_reasoning(self, entry: Entry) -> bool:
+        if isinstance(entry, Prompt) or entry.model != self._model:
+            return False
+        return any(isinstance(part, Thinking) and part.data is None for part in entry.parts)
+
+
+class Pace:
+    """Keeps a loop that seldom has to wait from starving everything else."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + LONGEST_RUN
+
+    def is_due(self) -> bool:
+        return time.monotonic() > self._due
+
+    async def yield_(self) -> None:
+        await anyio.lowlevel.checkpoint()
+        self._due = time.monotonic() + LONGEST_RUN
+
+
+def cache_points(request: Request) -> set[int]:
+    """The entries after which a service that caches only on request should do so.
+
+    One is the end of what the next request will repeat. The other is where the request before ended: a service
+    looks back only 20 blocks for it, and one step with many calls is longer than that.
+    """
+    history = request.history
+    shared = len(history) - (request.purpose != "step") if request.shared is None else request.shared
+    last_step = next((index for index in reversed(range(shared)) if isinstance(history[index], Step)), 0)
+    return {index for index in (last_step - 1, shared - 1) if index >= 0}
+
+
+def valid_id(id: str, longest: int) -> str:
+    """`id` if every service takes it, else a stand-in that is always the same."""
+    if len(id) <= longest and re.fullmatch(r"[A-Za-z0-9_-]+", id):
+        return id
+    from hashlib import sha256
+
+    return f"call_{sha256(id.encode()).hexdigest()[:32]}"
+
+
+def valid_name(name: str) -> str:
+    """A model may call a tool by any name, but a service refuses a history that holds an odd one."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:128] or "unnamed"
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """Blank text is refused, so this is empty only if there are images to send instead."""
+    return prompt.text if prompt.text.strip() else "" if prompt.images else "(empty message)"
+
+
+def result_text(result: Result, *, flagged: bool = False) -> str:
+    """Never blank. Unless the wire has `flagged` a failure, the words must say it."""
+    text = result.text if result.text.strip() else "(no output)"
+    unsaid = result.outcome == "error" and not flagged and not text.startswith("Error")
+    return f"Error: {text}" if unsaid else text
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def without_images(entry: Entry) -> Entry:
+    def told(text: str, images: Sequence[Image]) -> str:
+        return text + "\n[An image is left out: this model takes none.]" * len(images)
+
+    if isinstance(entry, Prompt):
+        return Prompt(told(entry.text, entry.images))
+    results = (replace(result, text=told(result.text, result.images), images=()) for result in entry.results)
+    return replace(entry, results=tuple(results))
+
+
+def _common_length(first: list[Entry], second: list[Entry]) -> int:
+    """Lists compare shared entries by identity and in C, so go by long strides first."""
+    length, limit = 0, min(len(first), len(second))
+    for stride in (1024, 32, 1):
+        while length + stride <= limit and first[length : length + stride] == second[length : length + stride]:
+            length += stride
+    return length

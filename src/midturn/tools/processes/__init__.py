@@ -1,0 +1,1 @@
+"""Running commands so that none can outlive its owner."""

@@ -1,0 +1,1 @@
+from support.fixtures import quick_retries, short_grace, start, store  # noqa: F401

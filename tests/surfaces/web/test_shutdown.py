@@ -1,0 +1,58 @@
+import signal
+
+import pytest
+
+from support.model_server import Gate, Reply, call
+from support.processes import ShellGate, survivors
+from support.served import refusal
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_shutdown_refuses_changes_then_ends_the_work_then_the_streams(model, serve, tmp_path, number):
+    """O1, S3, S6: the command outlasts TERM, which keeps the server at its second stage for a while."""
+    running, ending = ShellGate(tmp_path, "running"), ShellGate(tmp_path, "ending")
+    command = f"held() {{ {ending.hold}; }}; trap held TERM; {running.hold}"
+    model.script += [call("bash", command=command), Reply("Nearly ", Gate())]
+    server = serve("--yes")
+    session, idle = server.session(), server.session()
+    with session.events() as events, idle.events() as quiet:
+        session.send("go")
+        shell = running.wait()
+        session.send("for later", when="turn")
+        session.post("/questions", text="how far?")
+        events.until("answer_delta")
+
+        server.popen.send_signal(number)
+        ending.wait()
+        assert refusal(server.http.post(f"{idle.path}/messages", json={"text": "late"}))[:2] == (503, "closed")
+        assert refusal(server.http.post("/sessions"))[:2] == (503, "closed")
+        last = {event["type"]: event for event in events}
+        assert [event["type"] for event in quiet] == ["created"]
+    assert last["call_ended"]["result"]["outcome"] == "interrupted"
+    assert last["question_ended"]["question"]["state"] == "cancelled"
+    assert last["turn_ended"]["reason"] == "stopped"
+    assert (server.wait(), server.stderr) == (128 + number, "")
+    assert not survivors([shell], 0.01)
+    assert [(m["text"], m["parked"]) for m in serve().session(session.id).view()["pending"]] == [("for later", True)]
+
+
+def test_no_client_holds_up_shutdown(model, server, session, elsewhere):
+    """O1, O2: not a stuck reader, half a request, or a stream of a stored or relayed session, which lives on."""
+    model.script += [Reply(*["x" * 500_000] * 16)]
+    stored = server.session()
+    stored.post("/close")
+    session.send("say a lot")
+    session.send("that is all", when="turn")
+    model.wait_for_request(2)
+    with (
+        server.raw(f"GET /api{session.path}/events") as stuck,
+        server.raw(f"POST /api{session.path}/messages", "content-length: 100"),
+        stored.events(),
+        server.session(elsewhere.id).events() as relayed,
+    ):
+        assert stuck.recv(12) == b"HTTP/1.1 200"
+        relayed.until("created")
+        server.popen.terminate()
+        assert (server.wait(), server.stderr) == (143, "")
+    elsewhere.write({"type": "send", "text": "still there?"})
+    assert elsewhere.event("turn_ended")["reason"] == "done"
