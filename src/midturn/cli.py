@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -35,7 +36,9 @@ def main() -> NoReturn:
     from midturn.surfaces.text import plain
 
     try:
+        _prepare_streams()
         args = parse(sys.argv[1:])
+        _check_folder()
         status = _load(args.module).main(args)
         sys.stdout.flush()
     except MidturnError as error:
@@ -48,6 +51,25 @@ def main() -> NoReturn:
     if process := sys.modules.get("midturn.surfaces.process"):
         process.leave(status)
     sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    """The number of a closed stream would go to the next file that is opened, which might be a journal."""
+    had_stdout = sys.stdout is not None
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if not had_stdout:
+        raise SetupError("Standard output is closed. To discard it, use >/dev/null.")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _check_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise SetupError("The current folder has been deleted. Change to one that exists.") from None
 
 
 def _load(subcommand: str) -> ModuleType:

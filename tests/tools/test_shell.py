@@ -2,6 +2,7 @@ import asyncio
 import os
 import re
 import shlex
+import signal
 import sys
 import tracemalloc
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from midturn.core.base.errors import ToolError
 from midturn.core.types.events import CallEnded, JobEnded, OutputDelta
 from midturn.core.work import output
+from midturn.tools.processes.supervisor import Supervisor
 from support.processes import ShellGate, alive, survivors
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper")
@@ -232,19 +234,63 @@ async def test_an_endless_flood_can_be_stopped(bench):
 
 
 @linux
-@pytest.mark.parametrize("victim", ["keeper", "supervisor"])
-async def test_losing_a_helper_process_leaves_nothing_behind(bench, tmp_path, victim):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("victims", [["keeper"], ["supervisor"], ["supervisor", "keeper"]], ids=" and ".join)
+async def test_a_stop_ends_a_command_whatever_befell_the_processes_above_it(bench, tmp_path, victims, number):
+    """S3"""
+    gate = ShellGate(tmp_path)
+    await bench.begin("bash", command=f"trap '' TERM; setsid {child(gate)} & wait")
+    inner = await reached(gate)
+    shell, keeper, supervisor = inner.parents()[:3]
+    for victim in victims:
+        {"keeper": keeper, "supervisor": supervisor}[victim].send_signal(number)
+    await bench.session.stop()
+    assert (await bench.result()).outcome in ("interrupted", "error")
+    assert not alive(shell) and not alive(inner)
+    assert (await bench.use("bash", command="echo next")).text == "next"
+
+
+@linux
+async def test_a_killed_keeper_takes_its_command_with_it(bench, tmp_path):
     gate = ShellGate(tmp_path)
     await bench.begin("bash", command=gate.hold)
     shell = await reached(gate)
-    process = shell.parent() if victim == "keeper" else shell.parent().parent()
-    process.kill()
-    assert not survivors([process])
-    if victim == "supervisor":
-        await bench.session.stop()
-    assert (await bench.result()).outcome == ("error" if victim == "keeper" else "interrupted")
-    assert not survivors([shell])
-    assert (await bench.use("bash", command="echo next")).text == "next"
+    shell.parent().kill()
+    assert "status is unknown" in (await bench.result()).text and not survivors([shell])
+
+
+async def test_a_command_that_suspends_its_keeper_still_has_a_result(bench):
+    assert (await bench.use("bash", command="kill -STOP $PPID; echo done")).text == "done"
+
+
+@pytest.mark.git
+async def test_git_waits_for_no_editor_pager_or_password(bench, monkeypatch):
+    for name in ("EDITOR", "GIT_EDITOR", "GIT_PAGER", "GIT_ASKPASS", "SSH_ASKPASS"):
+        monkeypatch.setenv(name, "sleep 600 #")
+    await bench.use("bash", command="git init -q; git config user.name A; git config user.email a@example.invalid")
+    assert "empty commit message" in (await bench.use("bash", command="touch a; git add a; git commit")).text
+    amend = "git commit -qm first && git commit -q --amend && git rebase -qi --root && git -p log --format=%s"
+    assert (await bench.use("bash", command=amend)).text == "first"
+    password = await bench.use("bash", command="echo url=https://example.invalid | git credential fill")
+    assert "prompts disabled" in password.text
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "value", "kept"),
+    [
+        ("lm-studio", "PATH", "/usr/bin:/bin:/home/a/.cache/lm-studio/bin", True),
+        ("lm-studio", "MODELS", "/home/a/lm-studio", True),
+        ("shortsecret", "HEADER", "Bearer shortsecret", False),
+        ("sk-made-up-0123456789abcdef", "ROUTE", "/v1?key=sk-made-up-0123456789abcdef", False),
+    ],
+)
+async def test_a_variable_is_withheld_for_a_key_but_not_for_a_folders_name(monkeypatch, folder, key, name, value, kept):
+    """A2"""
+    monkeypatch.setenv(name, value)
+    supervisor = Supervisor((), [key])
+    async with supervisor.attach(None):
+        done = await supervisor.run(f'test "${name}" = {shlex.quote(value)}', cwd=folder)
+    assert (done.status == 0) == kept
 
 
 async def test_commands_leak_no_descriptors(bench):

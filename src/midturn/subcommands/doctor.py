@@ -19,9 +19,11 @@ from midturn.core.types.model import Model
 from midturn.core.types.setup import Limits
 from midturn.surfaces import process
 from midturn.surfaces.text import plain
+from midturn.tools.processes.supervisor import Supervisor, shell
 from midturn.workspace import config_files, plugins, settings, skills
 
 REQUEST_SECONDS = 60
+COMMAND_SECONDS = 10
 
 
 class Report:
@@ -46,6 +48,7 @@ def main(args: Namespace) -> int:
     report, folder = Report(), Path.cwd()
     _check_store(report)
     _check_programs(report)
+    process.run(_check_commands(report, folder))
     subject = "config"
     try:
         loaded = settings.load(folder)
@@ -75,6 +78,21 @@ def _check_programs(report: Report) -> None:
             report.ok(name, path)
         else:
             report.note(name, f"Not installed, so {without}.")
+
+
+async def _check_commands(report: Report, folder: Path) -> int:
+    supervisor = Supervisor()
+    try:
+        async with supervisor.attach(None):
+            done = await supervisor.run("echo ready", cwd=folder, timeout=COMMAND_SECONDS)
+    except (MidturnError, TimeoutError) as error:
+        report.fail("commands", str(error) or f"`echo ready` did not end in {COMMAND_SECONDS} s.")
+        return 1
+    if done.status or "ready" not in done.output:
+        report.fail("commands", f"`echo ready` ended with status {done.status}: {done.output}")
+        return 1
+    report.ok("commands", f"They run with {shell('')[0]}.")
+    return 0
 
 
 def _check_settings(report: Report, loaded: settings.Settings, folder: Path) -> None:

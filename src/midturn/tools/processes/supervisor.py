@@ -5,26 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import marshal
 import os
-import socket
-import subprocess
-import sys
-import threading
-import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 
 from midturn.core.base.errors import ToolError
 from midturn.core.base.secrets import Secrets
-from midturn.core.base.threads import in_thread
 from midturn.core.work.output import Output
+from midturn.tools.processes import environment
+from midturn.tools.processes.process import Request, SupervisorProcess, Unreachable
 from midturn.tools.processes.tree import Tree
 
-PROGRAM = Path(__file__).with_name("supervisor_main.py")
 WARM_UP_SECONDS = 0.1
 MAX_COMMAND_BYTES = 128_000  # Linux takes no single argument over 128 KiB
 
@@ -42,7 +35,7 @@ class Supervisor:
     def __init__(self, hidden_variables: Collection[str] = (), hidden_values: Collection[str] = ()) -> None:
         self._hidden_variables = hidden_variables
         self._hidden_values = hidden_values
-        self._process: _Process | None = None
+        self._process: SupervisorProcess | None = None
         self._sessions = 0
 
     @contextlib.asynccontextmanager
@@ -99,84 +92,27 @@ class Supervisor:
         stdout: int | None = None,
     ) -> Tree:
         """Start a program, and return it for an `async with`. `write` gets stderr, and stdout unless that is given."""
-        extra = {os.fsencode(name): os.fsencode(value) for name, value in (env or {}).items()}
-        encoded = [os.fsencode(argument) for argument in arguments]
-        if any(b"\0" in text for text in (*encoded, *extra, *extra.values())):
-            raise ToolError("A command and its environment cannot hold a NUL character.")
-        request = marshal.dumps((encoded, os.fsencode(os.path.abspath(cwd)), self._environment(hide) | extra))  # noqa: ASYNC240
-
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        line, far_line = socket.socketpair()
-        with far_line, open(os.devnull, "rb", buffering=0) as nothing:  # noqa: ASYNC230
-            output, far_output = os.pipe()
-            tree = Tree(line, output, write)
-            try:
-                self._hand_over([far_line.fileno(), stdin or nothing.fileno(), stdout or far_output, far_output])
-            finally:
-                os.close(far_output)
-        async with tree:
-            await tree.begin(request, arguments[0], os.fspath(cwd))
-            tree.release()
-        return tree
-
-    def _environment(self, hide: Collection[str] = ()) -> dict[bytes, bytes]:
-        names = {os.fsencode(name) for name in self._hidden_variables}
-        keys = [os.fsencode(key) for key in Secrets([*self._hidden_values, *hide]).keys]
-        kept = {name: value for name, value in os.environb.items() if name not in names}
-        for key in keys:
-            kept = {name: value for name, value in kept.items() if key not in value}
-        return kept
-
-    def _running(self) -> _Process:
-        self._process = self._process or _Process()
-        return self._process
-
-    def _hand_over(self, descriptors: list[int]) -> None:
+        variables = self.environment(hide) | environment.encoded(env or {})
+        request = Request(arguments, os.fspath(cwd), variables, stdin, stdout)
         try:
-            self._running().send(descriptors)
-        except OSError:  # it has died, or is stuck. Commands that it started have keepers of their own.
-            self._process = None
-            self._running().send(descriptors)
+            return await self._running().start(request, write)
+        except Unreachable:
+            return await self._running().start(request, write)
 
+    def environment(self, hide: Collection[str] = ()) -> dict[bytes, bytes]:
+        return environment.for_commands(self._hidden_variables, Secrets([*self._hidden_values, *hide]).keys)
 
-class _Process:
-    """The supervisor process. What is sent while it starts waits in the socket, and it exits when that closes."""
-
-    def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.setblocking(False)
-        weakref.finalize(self, self._socket.close)
-        self._thread = threading.Thread(target=_run, args=(theirs,), name="midturn-supervisor", daemon=True)
-        self._thread.start()
-
-    def send(self, descriptors: list[int]) -> None:
-        socket.send_fds(self._socket, [b"."], descriptors)
-
-    async def close(self) -> None:
-        self._socket.close()
-        await in_thread(self._thread.join)
-
-
-def _run(theirs: socket.socket) -> None:
-    libraries = {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-I", "-S", PROGRAM],
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env=libraries,
-            start_new_session=True,
-        )
-    process.wait()
+    def _running(self) -> SupervisorProcess:
+        if not self._process or not self._process.usable:  # commands that it started have keepers of their own
+            self._process = SupervisorProcess()
+        return self._process
 
 
 def shell(command: str) -> list[str]:
     """The arguments that run a command line. Raises `ToolError` for one that no shell can be given."""
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, such as printf '\\0'.")
-    if (size := len(os.fsencode(command))) > MAX_COMMAND_BYTES:
+    if (size := len(environment.to_bytes(command))) > MAX_COMMAND_BYTES:
         raise ToolError(
             f"The command is {size:,} bytes long, and the limit is {MAX_COMMAND_BYTES:,}. "
             "Write it to a file, and run that."

@@ -3,7 +3,7 @@
 The agent sends it four descriptors for each command: a line, then stdin, stdout and stderr. It hands them to a keeper
 that it has forked, which reads the command from the line, starts it, and answers there:
 
-    started
+    started PID
     failed folder|program ERRNO
     exited STATUS                  the first process has; others may run on
     gone                           every process has
@@ -28,6 +28,7 @@ else:
 
 KILL_AFTER_SECONDS = 0.5
 LINUX = sys.platform == "linux"
+IS_INIT = os.getpid() == 1  # as it is in the sandbox, where every process ends with this one
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 if LINUX:
@@ -40,6 +41,51 @@ def adopt_orphans() -> None:
     """Become the parent of any descendant that loses its own, so that none can leave the tree."""
     if LINUX:
         prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+
+
+def wake_when_orphaned() -> None:
+    """A suspended process would not notice that the agent has died, and then nobody is left to resume it."""
+    if LINUX and not IS_INIT:
+        prctl(1, signal.SIGCONT, 0, 0, 0)  # PR_SET_PDEATHSIG
+
+
+def spawn(arguments: list[bytes], environment: dict[bytes, bytes], streams: list[int]) -> int:
+    """Start a program in a session of its own, with every signal as a new process expects it."""
+    os.putenv("PATH", environment.get(b"PATH", os.defpath))
+    try:
+        return os.posix_spawnp(
+            arguments[0],
+            arguments,
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+            setsid=True,
+            setsigdef=CATCHABLE,
+            setsigmask=(),
+        )
+    except NotImplementedError:  # a Python that was built for old systems, as conda-forge's is, has no `setsid` there
+        return fork_and_exec(arguments, environment, streams)
+
+
+def fork_and_exec(arguments: list[bytes], environment: dict[bytes, bytes], streams: list[int]) -> int:
+    failure, report = os.pipe()  # a successful exec closes it unwritten
+    if not (pid := os.fork()):
+        try:
+            os.setsid()
+            for caught in CATCHABLE:
+                signal.signal(caught, signal.SIG_DFL)
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+            os.execvpe(arguments[0], arguments, environment)
+        except OSError as error:
+            os.write(report, b"%d" % (error.errno or 0))
+        finally:
+            os._exit(127)
+    os.close(report)
+    with open(failure, "rb") as reported:
+        if errno := reported.read():
+            os.waitpid(pid, 0)
+            raise OSError(int(errno), "")
+    return pid
 
 
 def processes() -> list[tuple[int, int, int]]:
@@ -108,12 +154,15 @@ class Children:
             os.read(self._woken, 4096)
         return any(descriptor in ready for descriptor in descriptors)
 
-    def reap(self) -> dict[int, int]:
+    def reap(self, *, resuming: bool = False) -> dict[int, int]:
         """The statuses of those that have ended. That of a process ended by a signal is the signal, negated."""
         statuses = {}
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+            while (changed := os.waitpid(-1, os.WNOHANG | (os.WUNTRACED if resuming else 0)))[0]:
+                if os.WIFSTOPPED(changed[1]):
+                    os.kill(changed[0], signal.SIGCONT)
+                else:
+                    statuses[changed[0]] = os.waitstatus_to_exitcode(changed[1])
         except ChildProcessError:
             self.left = False
         return statuses
@@ -128,6 +177,7 @@ class Keeper:
 
     def keep(self, streams: list[int]) -> None:
         adopt_orphans()
+        wake_when_orphaned()
         if self._start(streams):
             try:
                 # Without a subreaper, nothing announces the end of an orphan.
@@ -146,20 +196,11 @@ class Keeper:
         try:
             os.chdir(folder)
             part = "program"
-            os.putenv("PATH", environment.get(b"PATH", os.defpath))
-            self._first = os.posix_spawnp(
-                arguments[0],
-                arguments,
-                environment,
-                file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
-                setsid=True,
-                setsigdef=CATCHABLE,
-                setsigmask=(),
-            )
+            self._first = spawn(arguments, environment, streams)
         except OSError as error:
             self._say(f"failed {part} {error.errno}")
             return False
-        self._say("started")
+        self._say(f"started {self._first}")
         self._groups = {self._first}
         os.chdir("/")
         for stream in streams:
@@ -265,14 +306,16 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     adopt_orphans()
+    wake_when_orphaned()
     agent = _socket.socket(fileno=0)
     children = Children()
     spare = Spare(agent, children)
     keepers = {spare.pid}
     strays = False
-    while True:
-        asked = children.wait(0, seconds=0.1 if strays else None)
-        for pid, status in children.reap().items():
+    watched = [0]
+    while watched or (IS_INIT and keepers):
+        asked = children.wait(*watched, seconds=0.1 if strays else None)
+        for pid, status in children.reap(resuming=True).items():
             strays = strays or (pid in keepers and status != 0)
             keepers.discard(pid)
         if strays:  # a keeper was killed, and its tree has come here
@@ -280,8 +323,11 @@ def main() -> None:
         if not asked:
             continue
         if not (descriptors := receive(agent)):
-            spare.dismiss()
-            return
+            if spare.pid in keepers:
+                keepers.remove(spare.pid)
+                spare.dismiss()
+            watched = []
+            continue
         if not spare.take(descriptors):  # somebody has killed it
             spare = Spare(agent, children, *descriptors)
             keepers.add(spare.pid)

@@ -7,6 +7,7 @@ import contextlib
 import os
 import socket
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import anyio
 
@@ -15,12 +16,24 @@ from midturn.core.base.signal import Signal
 
 # No pipe holds more, so one read takes everything that was written before it.
 PIPE_BYTES = 1024 * 1024
+WAKE_SECONDS = 0.05
+
+
+class Keepers(Protocol):
+    """The processes between the agent and its commands, which anybody may suspend or kill."""
+
+    def wake(self) -> None: ...
+
+    async def stand_in(self, first: int) -> None:
+        """End what is left of the command that began as process `first`, since its keeper has been killed."""
 
 
 class Tree:
     """A command and whatever it starts. Leaving `async with` ends them all, and waits for that and for their output."""
 
-    def __init__(self, line: socket.socket, output: int, write: Callable[[bytes], Awaitable[None]]) -> None:
+    def __init__(
+        self, line: socket.socket, output: int, write: Callable[[bytes], Awaitable[None]], keepers: Keepers
+    ) -> None:
         self.write = write
         """Where the output goes."""
         self.status: int | None = None
@@ -28,6 +41,7 @@ class Tree:
         self.gone = False
         self._line = line
         self._output = output
+        self._keepers = keepers
         self._heard: dict[str, str] = {}
         self._unheard = b""
         self._released = False
@@ -57,7 +71,9 @@ class Tree:
         with contextlib.suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
         with anyio.CancelScope(shield=True):
-            await self.wait_until_gone()
+            while not self.gone:
+                self._keepers.wake()
+                await self._changed.wait(WAKE_SECONDS)
 
     async def begin(self, request: bytes, program: str, folder: str) -> None:
         with contextlib.suppress(OSError):  # a line that has broken is reported below
@@ -95,6 +111,10 @@ class Tree:
             self._changed.fire()
             if "gone" in self._heard:
                 return
+            if "lost" in self._heard:
+                if "started" in self._heard:
+                    await self._keepers.stand_in(int(self._heard["started"]))
+                return
             watched = [self._line.fileno(), self._output] if flowing else [self._line.fileno()]
             for descriptor in watched:
                 self._loop.add_reader(descriptor, self._readable.fire)
@@ -111,7 +131,7 @@ class Tree:
             return
         except ConnectionError:
             data = b""
-        *lines, self._unheard = (self._unheard + (data or b"gone\n")).split(b"\n")
+        *lines, self._unheard = (self._unheard + (data or b"lost\n")).split(b"\n")
         self._heard.update(line.decode().partition(" ")[::2] for line in lines)
 
     def _close(self, _: object) -> None:
