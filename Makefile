@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-live lint bench mutations
+.PHONY: run test test-live eval lint bench mutations
 
 run: .venv/.run
 	@$(BIN)/midturn $(ARGS)
@@ -11,6 +11,9 @@ test: .venv/.dev
 
 test-live: .venv/.dev
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)
+
+eval: .venv/.run
+	$(BIN)/python -m evals $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""How often a real model obeys a message that arrives while it works. `make eval` runs this."""
