@@ -21,10 +21,13 @@ if TYPE_CHECKING:
     from midturn.core.base.errors import SetupError as SetupError
     from midturn.core.base.errors import StorageError as StorageError
     from midturn.core.base.errors import ToolError as ToolError
-    from midturn.core.journal.store import FileStore as FileStore
-    from midturn.core.journal.store import MemoryStore as MemoryStore
-    from midturn.core.journal.store import Store as Store
+    from midturn.core.journal.file_store import FileStore as FileStore
+    from midturn.core.journal.memory_store import MemoryStore as MemoryStore
     from midturn.core.session.session import Session as Session
+    from midturn.core.types.function import tool as tool
+    from midturn.core.types.hooks import Hooks as Hooks
+    from midturn.core.types.hooks import NextStep as NextStep
+    from midturn.core.types.hooks import StepInfo as StepInfo
     from midturn.core.types.messages import Image as Image
     from midturn.core.types.messages import Message as Message
     from midturn.core.types.messages import Prompt as Prompt
@@ -33,25 +36,27 @@ if TYPE_CHECKING:
     from midturn.core.types.messages import TurnResult as TurnResult
     from midturn.core.types.messages import Usage as Usage
     from midturn.core.types.model import Model as Model
-    from midturn.core.types.setup import Hooks as Hooks
     from midturn.core.types.setup import Limits as Limits
-    from midturn.core.types.setup import NextStep as NextStep
     from midturn.core.types.setup import Steering as Steering
-    from midturn.core.types.setup import StepInfo as StepInfo
-    from midturn.core.types.tool import tool as tool
-    from midturn.core.work.context import ToolContext as ToolContext
+    from midturn.core.types.store import Listing as Listing
+    from midturn.core.types.store import Log as Log
+    from midturn.core.types.store import Store as Store
+    from midturn.core.types.tool import ToolContext as ToolContext
 
 _MODULES = {
     "agent": "Agent",
-    "core.work.context": "ToolContext",
     "core.base.errors": "Cancelled Closed Conflict Invalid MidturnError ModelError NotFound SetupError StorageError "
     "ToolError",
     "core.types.messages": "Image Message Prompt Result Step TurnResult Usage",
     "core.types.model": "Model",
     "core.session.session": "Session",
-    "core.types.setup": "Hooks Limits NextStep Steering StepInfo",
-    "core.journal.store": "FileStore MemoryStore Store",
-    "core.types.tool": "tool",
+    "core.types.hooks": "Hooks NextStep StepInfo",
+    "core.types.setup": "Limits Steering",
+    "core.journal.file_store": "FileStore",
+    "core.journal.memory_store": "MemoryStore",
+    "core.types.store": "Listing Log Store",
+    "core.types.function": "tool",
+    "core.types.tool": "ToolContext",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

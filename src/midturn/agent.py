@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from midturn.core.base.errors import SetupError
-from midturn.core.journal.store import FileStore, Store
+from midturn.core.journal.file_store import FileStore
 from midturn.core.session.lifecycle import open_session
+from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
+from midturn.core.types.checkpoints import Checkpoints
+from midturn.core.types.function import FunctionTool
+from midturn.core.types.hooks import Hooks
+from midturn.core.types.messages import Entry
 from midturn.core.types.model import Model
-from midturn.core.types.setup import Attachment, Checkpoints, Hooks, Limits, Setup, Steering
-from midturn.core.types.tool import FunctionTool, Tool
+from midturn.core.types.setup import Attachment, Limits, Setup, Steering
+from midturn.core.types.store import Store
+from midturn.core.types.tool import Tool
 
 
 class Agent:
@@ -23,7 +30,8 @@ class Agent:
 
     `model` is a `Model`, or `PROVIDER:NAME`, or None for the one that the environment names. The default `store`
     is the one that the `midturn` program uses, and a session in a `FileStore` can be reached by `midturn send`.
-    With `checkpoints`, undo puts back the files in `folder` as well as the conversation.
+    A `fallback` takes over for the rest of a turn in which the model fails. With `checkpoints`,
+    undo puts back the files in `folder` as well as the conversation.
     """
 
     def __init__(
@@ -36,6 +44,7 @@ class Agent:
         limits: Limits | None = None,
         steering: Steering | None = None,
         effort: str | None = None,
+        fallback: Model | str | None = None,
         store: Store | None = None,
         folder: str | os.PathLike[str] = ".",
         checkpoints: bool = False,
@@ -46,8 +55,11 @@ class Agent:
             raise SetupError(f"Two tools are named {twice.pop()!r}. Give one another name with @tool(name=...).")
         store = store or FileStore()
         folder = Path(folder).resolve()
+        given_outright: dict[Literal["model", "effort"], object] = {"model": model, "effort": effort}
         self._setup = Setup(
-            model=model if isinstance(model, Model) else _find_model(model),
+            model=_model(model),
+            fallback=None if fallback is None else _model(fallback),
+            insists=[name for name, value in given_outright.items() if value is not None],
             find_model=_find_model,
             system=_no_prompt if system is None else system,
             effort=effort,
@@ -61,9 +73,25 @@ class Agent:
             transports=transports_for(store),
         )
 
-    def session(self, id: str | None = None) -> AbstractAsyncContextManager[Session]:
-        """Start a session, or reopen that one, for the length of an `async with`."""
-        return open_session(self._setup, id)
+    def session(
+        self,
+        id: str | None = None,
+        *,
+        create: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+        history: Iterable[Entry] = (),
+        deps: Any = None,
+        model: Model | str | None = None,
+    ) -> AbstractAsyncContextManager[Session]:
+        """Start a session, or reopen that one, for the length of an `async with`.
+
+        With `create`, an id that is not known yet starts a session. `metadata` and `history` go into a new one only.
+        `deps` is for tools to read, and is not stored. `model` replaces the agent's, and may hold another key.
+        """
+        setup = dataclasses.replace(self._setup, deps=deps)
+        if model is not None:
+            setup = dataclasses.replace(setup, model=_model(model), insists={*setup.insists, "model"})
+        return open_session(setup, Opening(id, create, metadata, tuple(history)))
 
 
 def transports_for(store: Store) -> list[Attachment]:
@@ -82,6 +110,10 @@ def checkpoints_for(folder: Path) -> Checkpoints:
 
 async def _no_prompt() -> str:
     return ""
+
+
+def _model(model: Model | str | None) -> Model:
+    return model if isinstance(model, Model) else _find_model(model)
 
 
 def _find_model(spec: str | None) -> Model:

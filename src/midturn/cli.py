@@ -156,6 +156,7 @@ def _add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="PROVIDER:NAME", help="such as anthropic:NAME, openai:NAME or ollama:NAME")
     add("--effort", metavar="LEVEL", help="reasoning effort, such as low, medium or high")
     add("-y", "--yes", action="store_true", help="approve every call that no deny rule forbids")
+    add("--auto", action="store_true", help="edit in the folder, and run commands in a sandbox, without asking")
     add("--plan", action="store_true", help="start in read-only plan mode")
     add("--tools", metavar="A,B", help="offer only these tools")
     add("--system-prompt", metavar="TEXT", help="replace the system prompt")

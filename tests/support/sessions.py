@@ -33,7 +33,7 @@ def in_background(name="server", result="finished"):
     """A tool that goes to the background at once, as `bash` does when asked to."""
 
     async def work(context: ToolContext) -> str:
-        context.job.detach("background")
+        context.background()
         await made.gate.hold()
         return result
 

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.core.session.lifecycle import open_session
 from midturn.core.types.events import CallEnded
 from midturn.core.types.setup import Setup, Steering

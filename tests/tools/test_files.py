@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from midturn.core.base.errors import ToolError
-from midturn.core.types.setup import Hooks
+from midturn.core.types.hooks import Hooks
 from midturn.testing import call
 from midturn.tools import disk, splice
 
@@ -164,7 +164,7 @@ async def test_only_the_change_that_was_shown_is_made(open_bench, folder):
     previews = []
 
     async def approve(context):
-        previews.append(await context.job.tool.preview(context))
+        previews.append(await context.tool.preview(context))
         (folder / "a").write_text("the user's")
 
     async with open_bench(hooks=[Hooks(before_call=approve)]) as bench:

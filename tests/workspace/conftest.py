@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from midturn import cli
-from midturn.assembly import Assembly
+from midturn.coding import CodingAgent
 from midturn.events import ApprovalAsked, CallEnded, TurnEnded
 from midturn.testing import ScriptedModel
+from midturn.workspace.options import Options
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def agent(folder):
     @contextlib.asynccontextmanager
     async def agent(*flags, id=None, folder=folder):
         model = ScriptedModel()
-        async with Assembly(cli.parse(list(flags)), folder=folder, model=model).open(id) as session:
+        async with CodingAgent(Options.of(cli.parse(list(flags))), folder=folder, model=model).open(id) as session:
             yield Driver(session, model)
 
     return agent

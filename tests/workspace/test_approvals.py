@@ -235,10 +235,12 @@ async def test_plan_mode_closes_an_open_question(agent, folder):
 def test_yes_loads_no_shell_parser(folder):
     program = """
 import asyncio, sys
-from midturn import assembly, cli, testing
+from midturn import cli, testing
+from midturn.coding import CodingAgent
+from midturn.workspace.options import Options
 async def main():
     model = testing.ScriptedModel(testing.call("bash", command="touch ran"))
-    async with assembly.Assembly(cli.parse(["--yes"]), model=model).open() as session:
+    async with CodingAgent(Options.of(cli.parse(["--yes"])), model=model).open() as session:
         await session.run("go")
 asyncio.run(main())
 print("tree_sitter" in sys.modules)

@@ -7,8 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from midturn import SetupError, cli
-from midturn.assembly import Assembly
+from midturn.coding import CodingAgent
 from midturn.workspace import settings, trust
+from midturn.workspace.options import Options
 
 PROJECT = ".midturn/config.toml"
 
@@ -48,7 +49,7 @@ def test_a_fault_is_named_with_its_file_and_never_with_a_value(configure, folder
 
 def test_flags_beat_the_environment_which_beats_the_project_which_beats_the_user(configure, put, folder, monkeypatch):
     def model(*flags):
-        return Assembly(cli.parse(list(flags)), folder=folder).model.name.partition(":")[2]
+        return CodingAgent(Options.of(cli.parse(list(flags))), folder=folder).model.name.partition(":")[2]
 
     configure('model = "ollama:user"')
     assert model() == "user"

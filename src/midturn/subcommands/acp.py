@@ -6,10 +6,11 @@ import os
 import sys
 from argparse import Namespace
 
-from midturn.assembly import Assembly
-from midturn.core.journal.store import FileStore
+from midturn.coding import CodingAgent
+from midturn.core.journal.file_store import FileStore
 from midturn.surfaces import process
 from midturn.surfaces.acp.server import serve
+from midturn.workspace.options import Options
 
 
 def main(args: Namespace) -> int:
@@ -18,5 +19,5 @@ def main(args: Namespace) -> int:
     # The protocol keeps stdout to itself, so that a plugin's `print` cannot break it.
     output = os.dup(1)
     os.dup2(2, 1)
-    store = FileStore()
-    return process.run(serve(lambda folder: Assembly(args, folder=folder, store=store), store, 0, output))
+    store, options = FileStore(), Options.of(args)
+    return process.run(serve(lambda folder: CodingAgent(options, folder=folder, store=store), store, 0, output))

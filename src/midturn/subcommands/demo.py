@@ -7,26 +7,27 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from midturn.assembly import Assembly
+from midturn.coding import CodingAgent
 from midturn.core.base.errors import SetupError
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.surfaces import process
 from midturn.surfaces.terminal import tour
 from midturn.surfaces.terminal.app import Terminal
+from midturn.workspace.options import Options
 from midturn.workspace.schema import Settings
 
 
 def main(_: Namespace) -> int:
     if not (os.isatty(0) and os.isatty(1)):
         raise SetupError("The demo needs a terminal. Run it without a pipe or a redirection.")
-    options = Namespace(model=None, effort=None, yes=True, plan=False, tools="bash", system_prompt="")
+    options = Options(yes=True, tools=["bash"], system_prompt="")
     with tempfile.TemporaryDirectory(prefix="midturn-demo-") as top:
         folder = Path(top, "project")
         folder.mkdir()
         for name, script in tour.FILES.items():
             (folder / name).write_text(script)
         store, settings = FileStore(Path(top, "sessions")), Settings(checkpoints=False)
-        host = Assembly(options, folder=folder, model=tour.Tour(), store=store, settings=settings)
+        host = CodingAgent(options, folder=folder, model=tour.Tour(), store=store, settings=settings)
 
         async def run() -> int:
             return await Terminal(host, lasting=False).run(None, tour.TASK)

@@ -11,16 +11,18 @@ from pathlib import Path
 import anyio
 
 from midturn.agent import Agent
-from midturn.assembly import Assembly
+from midturn.coding import CodingAgent
 from midturn.core.base import paths
 from midturn.core.base.errors import MidturnError
-from midturn.core.journal.store import FileStore, MemoryStore
+from midturn.core.journal.file_store import FileStore
+from midturn.core.journal.memory_store import MemoryStore
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Limits
 from midturn.surfaces import process
 from midturn.surfaces.text import plain
 from midturn.tools.processes.supervisor import Supervisor, shell
 from midturn.workspace import config_files, plugins, settings, skills
+from midturn.workspace.options import Options
 
 REQUEST_SECONDS = 60
 COMMAND_SECONDS = 10
@@ -54,7 +56,7 @@ def main(args: Namespace) -> int:
         loaded = settings.load(folder)
         _check_settings(report, loaded, folder)
         subject = "model"
-        process.run(_check_model(report, Assembly(args, settings=loaded).model))
+        process.run(_check_model(report, CodingAgent(Options.of(args), settings=loaded).model))
     except MidturnError as error:
         report.fail(subject, str(error))
     return int(report.failed)

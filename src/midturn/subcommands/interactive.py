@@ -3,10 +3,11 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from midturn.assembly import Assembly, has_model
+from midturn.coding import CodingAgent, has_model
 from midturn.surfaces import process
 from midturn.surfaces.terminal.app import Terminal
 from midturn.workspace import settings as config
+from midturn.workspace.options import Options
 
 
 def main(args: Namespace) -> int:
@@ -17,13 +18,13 @@ def main(args: Namespace) -> int:
 
         if ask_to_trust(folder):
             settings = config.load(folder)
-    if not has_model(args, settings):
+    if not has_model(Options.of(args), settings):
         from midturn.surfaces.terminal.first_run import ask_for_model
 
         ask_for_model()
         settings = config.load(folder)
-    host = Assembly(args, folder=folder, settings=settings)
-    id = host.session_to_continue()
+    host = CodingAgent(Options.of(args), folder=folder, settings=settings)
+    id = host.session_to_continue(args.resume)
 
     async def run() -> int:
         return await Terminal(host).run(id, args.task)

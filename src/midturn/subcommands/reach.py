@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from midturn.core.base.errors import Cancelled, Closed, Conflict, MidturnError, ModelError, NotFound
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.surfaces.control.address import live_in
 from midturn.surfaces.control.connection import Connection
 from midturn.surfaces.text import plain

@@ -12,12 +12,13 @@ import signal
 import socket
 import sys
 
-from midturn.assembly import Assembly
+from midturn.coding import CodingAgent
 from midturn.core.base.errors import SetupError
 from midturn.surfaces import process
 from midturn.surfaces.web.guard import is_loopback
 from midturn.surfaces.web.pool import MAX_SESSIONS, Pool
 from midturn.surfaces.web.server import Server, bind
+from midturn.workspace.options import Options
 
 # A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes.
 FILES_PER_SESSION = 16
@@ -33,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 async def _serve(args: argparse.Namespace, given_token: str) -> int:
-    pool = Pool(Assembly(args))
+    pool = Pool(CodingAgent(Options.of(args)))
     token = given_token or secrets.token_urlsafe(24)
     signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
     status = 0

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import listings
-from midturn.core.journal.store import FileStore
 from midturn.surfaces.text import plain
 
 

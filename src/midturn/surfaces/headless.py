@@ -76,7 +76,7 @@ class Headless:
             await self._take_lines(session)
 
     async def _turn(self, session: Session, text: str) -> None:
-        await session.send(text)
+        await session.send(text, typed=True)
         result = await session.wait(jobs=True)
         self._status = self._status or EXIT_STATUS[result.reason]
 
@@ -95,7 +95,7 @@ class Headless:
 
     async def _take_commands(self, session: Session, task: str | None) -> None:
         if task is not None:
-            await session.send(task)
+            await session.send(task, typed=True)
         before = session.view()
         async with anyio.create_task_group() as running:  # a slow stop must not hold up the commands behind it
             async for line in pipes.lines(0, commands.MAX_BYTES):

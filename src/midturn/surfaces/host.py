@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.core.session.session import Session
 from midturn.tools.mcp_config import McpServer
 from midturn.workspace.settings import Settings

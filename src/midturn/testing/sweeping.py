@@ -15,6 +15,7 @@ import psutil
 from midturn.agent import Agent
 from midturn.core.base.errors import Cancelled, Closed, ModelError
 from midturn.core.session.lifecycle import open_session
+from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
 from midturn.core.types.events import ApprovalAsked
 from midturn.core.types.messages import When
@@ -74,7 +75,7 @@ class _Run:
             raise AssertionError(f"{when}: {'; '.join(problems)}.")
 
     async def _visit(self, id: str | None, work: Callable[[Session], Awaitable[None]]) -> str:
-        async with open_session(self._witness.setup, id) as session:
+        async with open_session(self._witness.setup, Opening(id)) as session:
             approving = asyncio.create_task(_approve_all(session))
             await work(session)
         await approving

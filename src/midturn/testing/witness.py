@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from midturn.core.journal import codec
-from midturn.core.journal.store import MemoryStore
+from midturn.core.journal.memory_store import MemoryStore
 from midturn.core.types import events as e
 from midturn.core.types.messages import calls_in
 from midturn.core.types.model import Draft, Finish, Model, Request
 from midturn.core.types.setup import Setup
-from midturn.core.types.tool import Tool
-from midturn.core.work.context import ToolContext
+from midturn.core.types.tool import Tool, ToolContext
 from midturn.testing.scripted import problem_in
 
 

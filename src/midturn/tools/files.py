@@ -6,7 +6,6 @@ import binascii
 import contextlib
 import io
 import os
-import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,11 +15,12 @@ from typing import Annotated, BinaryIO, NamedTuple
 from msgspec import Meta
 
 from midturn.core.base.errors import ToolError
-from midturn.core.base.secrets import MASK, Secrets
+from midturn.core.base.secrets import MASK
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.core.types.function import tool
+from midturn.core.types.images import image_type
 from midturn.core.types.messages import Image
-from midturn.core.types.tool import Preview, Tool, tool
-from midturn.core.work.context import ToolContext
+from midturn.core.types.tool import Preview, Tool, ToolContext
 from midturn.tools import disk, splice
 
 DEFAULT_LINES = 2_000
@@ -28,8 +28,6 @@ MAX_LINE_CHARACTERS = 2_000
 MAX_CHARACTERS = 50_000
 MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that any service takes
 BLOCK_BYTES = 64 * 1024
-
-_IMAGE = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S)
 
 
 class _Seen:
@@ -96,11 +94,6 @@ def locate(folder: Path, path: str) -> Path:
     return Path(os.path.realpath(folder / os.path.expanduser(path)))
 
 
-def image_type(start: bytes) -> str | None:
-    """The media type of a file that starts so, if it is an image that models take."""
-    return f"image/{match.lastgroup}" if (match := _IMAGE.match(start)) else None
-
-
 @contextlib.contextmanager
 def _explained(verb: str, path: str) -> Iterator[None]:
     try:
@@ -124,16 +117,16 @@ def _read(context: ToolContext, path: str, offset: int, limit: int) -> tuple[Pat
         source = file if known is None else io.BytesIO(data)
         source.seek(len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0)
         total = None if known is None else data.count(b"\n") + (not data.endswith(b"\n"))
-        return real, known, _numbered(source, offset, limit, total, context.runtime.secrets)
+        return real, known, _numbered(source, offset, limit, total, context.mask)
 
 
-def _numbered(source: BinaryIO, offset: int, limit: int, total: int | None, secrets: Secrets) -> str:
+def _numbered(source: BinaryIO, offset: int, limit: int, total: int | None, mask: Callable[[str], str]) -> str:
     out: list[str] = []
     room, number = MAX_CHARACTERS, 0
     for number, line in enumerate(_line_starts(source), 1):
         if number < offset:
             continue
-        text = secrets.mask(splice.shown(line.removesuffix(b"\n").removesuffix(b"\r")))  # before a cut can split a key
+        text = mask(splice.shown(line.removesuffix(b"\n").removesuffix(b"\r")))  # before a cut can split a key
         if len(text) > MAX_LINE_CHARACTERS:
             text = f"{text[:MAX_LINE_CHARACTERS]}[The rest of this line is left out.]"
         text = f"{number}\t{text}"
@@ -162,7 +155,7 @@ def _written(context: ToolContext, old: bytes | None) -> tuple[bytes, str]:
     new = splice.rewritten(old or b"", content)
     if len(new) > disk.MAX_BYTES:
         raise ToolError(f"The content is larger than the limit of {disk.MAX_BYTES >> 20} MB.")
-    if old and MASK in content and any(key.encode() in old for key in context.runtime.secrets.keys):
+    if old and MASK in content and any(key.encode() in old for key in context.secrets):
         raise ToolError(f"This would replace a key in {path} by the words {MASK}. Change the rest with edit_file.")
     kept = "" if new == content.encode() else " Its CRLF line ends or BOM were kept."
     return new, f"{'Created' if old is None else 'Wrote'} {path} ({len(new):,} bytes).{kept}"
@@ -205,17 +198,17 @@ async def _preview(transform: _Transform, context: ToolContext) -> Preview:
 
 
 async def _make(transform: _Transform, context: ToolContext) -> str:
-    context.job.progress = lambda: "Nothing was written."
+    context.if_cut(lambda: "Nothing was written.")
     change = await _plan(transform, context)
 
     def write() -> None:
-        context.job.progress = lambda: "The write had begun."
+        context.if_cut(lambda: "The write had begun.")
         disk.replace(change.path, change.old, change.new)
 
     with _explained("write", context.arguments["path"]):
         await in_thread_to_the_end(write)
     context.local(_Seen).by_model[change.path] = hash(change.new)
-    context.job.diff = change.diff
+    context.show_diff(change.diff)
     return change.report
 
 

@@ -15,8 +15,8 @@ import msgspec
 from msgspec import Meta
 
 from midturn.core.base.errors import ToolError
-from midturn.core.types.tool import FunctionTool, Tool
-from midturn.core.work.context import ToolContext
+from midturn.core.types.function import FunctionTool
+from midturn.core.types.tool import Tool, ToolContext
 from midturn.tools.processes.supervisor import Supervisor, find_program
 
 PROGRAM = Path(__file__).with_name("search_main.py")
@@ -66,10 +66,10 @@ async def _search(supervisor: Supervisor, call: ToolContext) -> str:
     async def collect(data: bytes) -> None:
         found.extend(data)
 
-    call.job.progress = lambda: found.decode(errors="replace")
+    call.if_cut(lambda: found.decode(errors="replace"))
     async with await supervisor.start(program, collect, cwd=call.folder) as tree:
         status = await tree.wait()
-    text = call.job.progress().rstrip("\n")
+    text = call.so_far().rstrip("\n")
     if status:
         raise ToolError(text or f"The search ended with status {status}.")
     return text

@@ -10,10 +10,9 @@ from msgspec import Meta
 
 from midturn.core.base.errors import ToolError
 from midturn.core.journal import notes
-from midturn.core.types.tool import FunctionTool, Preview, Tool
+from midturn.core.types.function import FunctionTool
+from midturn.core.types.tool import Preview, Tool, ToolContext
 from midturn.core.types.view import JobKind
-from midturn.core.work.context import ToolContext
-from midturn.core.work.jobs import Job
 from midturn.tools.processes.supervisor import Supervisor, shell
 from midturn.tools.processes.tree import Tree
 
@@ -38,25 +37,25 @@ def bash_tool(supervisor: Supervisor, default_timeout: float = DEFAULT_TIMEOUT) 
         timeout: Annotated[float, Meta(ge=0)] | None = None,
         background: bool = False,
     ) -> str:
-        job, keys = context.job, context.runtime.secrets.keys
+        keys = context.secrets
         async with await supervisor.start(shell(command), context.write, cwd=context.folder, hide=keys) as tree:
             if background:
-                job.detach("background")
+                context.background()
             seconds = timeout or default_timeout
             with anyio.move_on_after(seconds):
                 await tree.wait()
-            if tree.status is None and not timeout and _in_background(job):
+            if tree.status is None and not timeout and _in_background(context):
                 await tree.wait()
             if (status := tree.status) is None:
                 await tree.end()
                 advice = "Give it a longer timeout, or run it in the background."
                 raise ToolError(
-                    f"Timed out after {seconds:g} s, and was ended. {advice}\n{notes.so_far(job.progress())}"
+                    f"Timed out after {seconds:g} s, and was ended. {advice}\n{notes.so_far(context.so_far())}"
                 )
             with anyio.move_on_after(STRAGGLER_SECONDS):
                 await tree.wait_until_gone()
             leftover = "" if tree.gone else await _leave_running(context, tree)
-        text = "\n".join(filter(None, (job.output.text().rstrip("\n"), _describe(status), leftover)))
+        text = "\n".join(filter(None, (context.so_far().rstrip("\n"), _describe(status), leftover)))
         if status:
             raise ToolError(text)
         return text
@@ -71,8 +70,8 @@ async def _preview(context: ToolContext) -> Preview:
     return Preview(shell(context.arguments["command"])[-1], "command")
 
 
-def _in_background(job: Job) -> bool:
-    return job.info is not None and job.info.kind == "background"
+def _in_background(context: ToolContext) -> bool:
+    return (job := context.job()) is not None and job.kind == "background"
 
 
 def _describe(status: int) -> str:
@@ -92,17 +91,12 @@ async def _leave_running(context: ToolContext, tree: Tree) -> str:
             await tree.wait_until_gone()
         finally:
             await tree.end()
-        return heir.job.output.text()
+        return heir.so_far()
 
-    context.job.lease.check()
-    title = f"left running by: {context.job.title}"
-    kind: JobKind = "background" if _in_background(context.job) else "leftover"
-    job = context.runtime.jobs.spawn(context.name, title, kind, keep, report="none")
+    kind: JobKind = "background" if _in_background(context) else "leftover"
+    job = await context.start_job(f"left running by: {context.arguments['command']}", kind, keep)
     # A job that is cancelled at once never runs, and then the tree is still this call's to end.
-    with anyio.CancelScope(shield=True):
-        await context.runtime.gate.changed.until(lambda: taken or job.lease.ended)
     if not taken:
         return "[What it left running was ended.]"
     tree.release()
-    assert job.info
-    return f"[It left processes running, as job {job.info.id}. job_output shows their output, and job_kill ends them.]"
+    return f"[It left processes running, as job {job.id}. job_output shows their output, and job_kill ends them.]"

@@ -12,16 +12,15 @@ import msgspec
 
 from midturn.core.base.errors import SetupError
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
-from midturn.core.types.setup import Hooks
-from midturn.core.types.tool import Preview
-from midturn.core.work.context import ToolContext
+from midturn.core.journal.notes import REFUSED
+from midturn.core.types.hooks import Hooks
+from midturn.core.types.tool import Preview, ToolContext
 from midturn.workspace import rules
 from midturn.workspace.config_files import read_text
 from midturn.workspace.files import state_folder
 from midturn.workspace.rules import ACCESS, Rule
 from midturn.workspace.schema import Settings
 
-REFUSED = "the user said no. Do not try another way to the same end: ask what they want instead."
 UNATTENDED = "this call needs approval, and nobody is there to give it. Say what you would have done."
 UNCLEAR = "a deny rule may cover this command line. Write it plainly, with its programs and files spelled out."
 
@@ -66,8 +65,8 @@ class _Policy:
         if self.yes or not needs:
             return UNCLEAR if any(need.unclear for need in needs) else None
 
-        tool = context.job.tool
-        preview = await tool.preview(context) if tool and tool.preview else _preview(context.arguments)
+        tool = context.tool
+        preview = await tool.preview(context) if tool.preview else _preview(context.arguments)
         offer = _offer(needs)
         answer = await context.approve(preview.detail, format=preview.format, rule=", ".join(offer) or None)
         if answer == "always":
@@ -75,27 +74,26 @@ class _Policy:
                 await in_thread_to_the_end(self._remember, offer)
             except OSError as error:
                 self.allow += map(Rule.parse, offer)
-                context.runtime.warn(f"Cannot write {error.filename}: {error.strerror}. The rule holds until exit.")
+                context.warn(f"Cannot write {error.filename}: {error.strerror}. The rule holds until exit.")
         if answer != "no":
             return None
-        if context.runtime.root.approvals.attended:
+        if context.attended:
             return REFUSED
-        context.runtime.root.warn("A call was denied, since nobody could be asked. Use --yes, or add an allow rule.")
+        context.warn("A call was denied, since nobody could be asked. Use --yes, or add an allow rule.")
         return UNATTENDED
 
     def _needs(self, context: ToolContext) -> list[_Need]:
-        name, tool = context.name, context.job.tool
+        name, tool = context.name, context.tool
         if rule := next((rule for rule in self.deny if rule.covers_tool(name)), None):
             return [_Need(rule)]
         allow = self.allow if self.yes else [*self.allow, *self._remembered(context)]
         if name == "bash":
             needs = list(self._of_line(context.arguments["command"], allow))
         elif name in ACCESS:
-            outputs = (runtime.journal.log.outputs for runtime in context.runtime.lineage)
-            free = [self.folder, *filter(None, outputs), *self.readable()]
+            free = [self.folder, *context.outputs, *self.readable()]
             needs = list(self._of_path(name, ACCESS[name], context.arguments.get("path") or ".", allow, free))
         else:
-            needs = [] if tool and tool.read_only else [_Need(rule=name)]
+            needs = [] if tool.read_only else [_Need(rule=name)]
         if any(rule.covers_tool(name) for rule in allow):
             return [need for need in needs if need.denied_by or need.unclear]
         return needs
@@ -137,9 +135,9 @@ class _Policy:
                 try:
                     yield from [Rule.parse(line)] if line.strip() else []
                 except ValueError as error:
-                    _warn_from_thread(context, f"Line {number} of {path} is not a rule: {error}.")
+                    context.warn(f"Line {number} of {path} is not a rule: {error}.")
         except SetupError as error:
-            _warn_from_thread(context, str(error))
+            context.warn(str(error))
 
     def _remember(self, offer: list[str]) -> None:
         path = remembered_file(self.folder)
@@ -161,7 +159,3 @@ def _offer(needs: list[_Need]) -> list[str]:
 
 def _preview(arguments: dict[str, Any]) -> Preview:
     return Preview(msgspec.json.format(msgspec.json.encode(arguments, enc_hook=str)).decode())
-
-
-def _warn_from_thread(context: ToolContext, text: str) -> None:
-    context.runtime.loop.call_soon_threadsafe(context.runtime.root.warn, text)

@@ -6,15 +6,15 @@ import base64
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import anyio
 
 from midturn.core.base.errors import Invalid, MidturnError, TooLarge
 from midturn.core.base.threads import in_thread
-from midturn.core.types.messages import Image
-from midturn.core.types.setup import Hooks
-from midturn.core.work.inbox import MAX_IMAGE_BYTES
+from midturn.core.types.hooks import Hooks
+from midturn.core.types.images import MAX_IMAGE_BYTES, image_type
+from midturn.core.types.messages import Image, Message
+from midturn.core.types.setup import Expanded
 from midturn.workspace.files import printable, read_start
 
 MAX_FILES = 20
@@ -25,11 +25,6 @@ MAX_NAMES = 500
 _MENTION = re.compile(r"""(?<![A-Za-z0-9_@/.\\-])@(?:"([^"\n\0]+)"|((?:\\ |[^\s\0，。、；：！？）])+))""")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _HEADING = "\n\n[The user attached these.]\n"
-
-
-class Expanded(NamedTuple):
-    text: str
-    images: tuple[Image, ...] = ()
 
 
 async def expand(text: str, folder: Path) -> Expanded:
@@ -43,9 +38,9 @@ async def expand(text: str, folder: Path) -> Expanded:
     return Expanded(text + _HEADING + "\n".join(part.text for part in found), images)
 
 
-def typed(text: str) -> str:
-    """What the user wrote, of a text that `expand` made."""
-    return text.partition(f"{_HEADING}<attached ")[0]
+def typed(message: Message) -> str:
+    """What the user wrote. A journal of format 1 has it only at the start of the text."""
+    return message.typed or message.text.partition(f"{_HEADING}<attached ")[0]
 
 
 def question_hooks(folder: Path) -> Hooks:
@@ -60,7 +55,9 @@ def question_hooks(folder: Path) -> Hooks:
 
 async def _attachments(text: str, folder: Path) -> list[Expanded]:
     """The files are read side by side. The first failure ends the wait for the rest, and is the one raised."""
-    names = await in_thread(_names, text, folder) if "@" in text else []
+    names = await in_thread(_names, text, folder) if "@" in text and _MENTION.search(text) else []
+    if not names:
+        return []
     found: dict[str, Expanded] = {}
 
     async def read(name: str) -> None:
@@ -110,8 +107,6 @@ def _attach(name: str, folder: Path) -> Expanded:
 
 
 def _image(path: Path, shown: str) -> Image:
-    from midturn.tools.files import image_type
-
     data = read_start(path, MAX_IMAGE_BYTES)
     if len(data) > MAX_IMAGE_BYTES:
         raise TooLarge(f"Cannot attach {shown}: an image may have {MAX_IMAGE_BYTES >> 20} MB. Make it smaller.")

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 
 from midturn.core.base.errors import SetupError, describe
-from midturn.core.types.tool import FunctionTool, Tool
+from midturn.core.types.function import FunctionTool
+from midturn.core.types.tool import Tool
 from midturn.workspace.schema import Settings
 
 ENTRY_POINTS = "midturn.tools"

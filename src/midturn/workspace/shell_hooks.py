@@ -11,9 +11,9 @@ import anyio
 import msgspec
 
 from midturn.core.base.errors import MidturnError
+from midturn.core.types.hooks import Hooks, StepInfo
 from midturn.core.types.messages import Result
-from midturn.core.types.setup import Hooks, StepInfo
-from midturn.core.work.context import ToolContext
+from midturn.core.types.tool import ToolContext
 from midturn.workspace.schema import Settings, ShellHook
 
 if TYPE_CHECKING:
@@ -45,14 +45,14 @@ class _Runner:
         try:
             return await self._run_for(context)
         except HookFailed as failure:  # a guard that is broken lets nothing through
-            context.runtime.warn(str(failure))
+            context.warn(str(failure))
             return str(failure)
 
     async def after_call(self, context: ToolContext, result: Result) -> str | None:
         try:
             remark = await self._run_for(context, outcome=result.outcome, result=result.text)
         except HookFailed as failure:
-            context.runtime.warn(str(failure))
+            context.warn(str(failure))
             return None
         return remark and f"{result.text}\n[From a hook: {remark}]"
 

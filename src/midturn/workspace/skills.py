@@ -10,7 +10,8 @@ from pathlib import Path
 
 from midturn.core.base import paths, threads
 from midturn.core.base.errors import ToolError
-from midturn.core.types.tool import Tool, tool
+from midturn.core.types.function import tool
+from midturn.core.types.tool import Tool
 from midturn.workspace.files import printable, read_markdown
 
 MAX_BYTES = 128 << 10

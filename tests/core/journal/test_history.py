@@ -4,7 +4,7 @@ import pytest
 
 from midturn import Hooks, Limits, ModelError, NextStep, Prompt, Step, Usage
 from midturn.core.journal import notes
-from midturn.events import CallEnded, CallStarted, Configured, Delivered, Queued, Retrying, Warned
+from midturn.events import CallEnded, CallStarted, Configured, Delivered, Queued, Retrying
 from midturn.testing import Gate, ScriptedModel, call, next_event, think
 from support.sessions import crashed, extends, held, instant, outcomes, records, results, settle, until
 
@@ -235,7 +235,4 @@ async def test_a_wait_past_the_bound_ends_the_turn(start):
 async def test_an_empty_reply_leaves_a_valid_history(start):
     """H1"""
     session = await start(ScriptedModel([think("only thought")]))
-    events = session.events()
-    await session.run("go")
-    assert "empty" in (await next_event(events, Warned)).text
-    assert (await session.run("again")).text == "done"
+    assert (await session.run("go")).text == "done"

@@ -118,9 +118,9 @@ async def test_an_unknown_session_is_named(start, tmp_path, id):
 
 
 async def test_a_newer_format_is_refused_and_left_alone(start, store):
-    journal = store.journals["new"] = bytearray(b'{"type":"created","format":2,"id":"new"}\n')
+    journal = store.journals["new"] = bytearray(b'{"type":"created","format":99,"id":"new"}\n')
     for _ in range(2):
-        with pytest.raises(SetupError, match="format 2.*Upgrade"):
+        with pytest.raises(SetupError, match="format 99.*Upgrade"):
             await start(ScriptedModel(), id="new")
     assert journal.count(b"\n") == 1
 

@@ -84,7 +84,8 @@ async def test_a_detached_call_runs_on_and_its_result_comes_later(start):
 
     assert outcomes(session) == ["detached", "not_started"]
     told = results(session)[0].text
-    assert all(words in told for words in ("job 1", "PARTIAL", "earlier instructions", "job_kill"))
+    assert all(words in told for words in ("job 1", "PARTIAL", "earlier instructions"))
+    assert "job_kill" not in told, "this agent has no such tool"
     slow.gate.open()
     await session.wait(jobs=True)
     assert model.text().endswith("has ended: ok]\nFINAL")

@@ -71,7 +71,7 @@ async def test_the_key_reaches_no_journal_event_or_request(start, store):
     async def leak(context: ToolContext) -> str:
         await context.write(KEY[:9])
         await context.write(KEY[9:])
-        return f"{context.job.output.text()} and {KEY}"
+        return f"{context.so_far()} and {KEY}"
 
     def fail() -> None:
         raise ValueError(KEY)

@@ -42,7 +42,7 @@ class Conflict(MidturnError):
 
 
 class Cancelled(MidturnError):
-    """A side question was cancelled or replaced before it was answered."""
+    """A side question was cancelled or replaced, or a stop came while a message's files were being read."""
 
     code = "cancelled"
 
@@ -59,6 +59,10 @@ class StorageError(MidturnError):
     code = "storage"
 
 
+class Unavailable(StorageError):
+    """The store cannot be reached for now. Work waits for it."""
+
+
 class ToolError(MidturnError):
     """Raised by a tool to give the model this text as an error result."""
 
@@ -71,6 +75,7 @@ class ModelError(MidturnError):
     - `transient`: the same request later, after `retry_after` seconds if the service named a wait
     - `overflow`: a shorter history
     - `signature`: a history without its signed thinking
+    - `image`, `call`: a history without its images, or with its calls retold as text
     - `fatal`: nothing but the user
     """
 
@@ -79,7 +84,7 @@ class ModelError(MidturnError):
     def __init__(
         self,
         message: str,
-        kind: Literal["transient", "overflow", "signature", "fatal"] = "fatal",
+        kind: Literal["transient", "overflow", "signature", "image", "call", "fatal"] = "fatal",
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)

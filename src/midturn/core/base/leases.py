@@ -1,6 +1,6 @@
 """Cancellation follows ownership.
 
-All of a session's work hangs in a tree of leases under its gate. Cancelling a lease cancels everything below it
+All of a session's work hangs in a tree of leases under its root. Cancelling a lease cancels everything below it
 in the same instant, and a lease ends only after everything below it has. Work that ignores cancellation is
 revoked: its lease ends without it.
 """
@@ -27,7 +27,7 @@ _revoked: set[asyncio.Task[None]] = set()
 class Lease(Generic[T]):
     def __init__(self, name: str, owner: Lease[Any] | None, on_end: Callable[[Lease[T]], None] | None = None) -> None:
         self.name = name
-        self.gate: Root = owner.gate if owner else cast("Root", self)
+        self.root: Root = owner.root if owner else cast("Root", self)
         self.cancelled = False
         self.revoked = False
         self.ended = False
@@ -77,7 +77,7 @@ class Lease(Generic[T]):
 
         leases = [self.start(name, work, note_failure) for work in works]
         try:
-            await self.gate.changed.until(lambda: failed or all(lease.ended for lease in leases))
+            await self.root.changed.until(lambda: failed or all(lease.ended for lease in leases))
         finally:
             for lease in leases:
                 lease.cancel()
@@ -144,7 +144,7 @@ class Lease(Generic[T]):
             self._fence.shield = True
         _revoked.add(self._task)
         self._task.add_done_callback(_revoked.discard)
-        self.gate.on_abandoned(self.name)
+        self.root.on_abandoned(self.name)
         self._finish()
 
     def _finish(self) -> None:
@@ -174,18 +174,19 @@ class Lease(Generic[T]):
                 on_end(self)
         finally:
             self._ending.fire()
-            self.gate.changed.fire()
+            self.root.changed.fire()
             if self._owner:
                 self._owner._release(self)
 
 
 class Root(Lease[None]):
-    """The root of a session's leases. A subagent's gate is owned by the job that runs it."""
+    """The top of a session's leases. A subagent's is owned by the job that runs it."""
 
-    def __init__(self, on_abandoned: Callable[[str], None], owner: Lease[Any] | None = None) -> None:
+    def __init__(self, changed: Signal, on_abandoned: Callable[[str], None], owner: Lease[Any] | None = None) -> None:
         super().__init__("session", owner)
-        self.gate = self
-        self.changed = Signal()
+        self.root = self
+        self.changed = changed
+        """Fired whenever a lease below ends."""
         self.on_abandoned = on_abandoned
         if owner and owner.cancelled:
             self.cancel()

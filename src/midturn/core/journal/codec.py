@@ -39,7 +39,13 @@ def decode(data: bytes) -> tuple[list[Record], int]:
         except ValueError:
             damaged += bool(line.strip())
             records += _salvage(line)
-    return records, damaged
+    return _once_each(records), damaged
+
+
+def _once_each(records: list[Record]) -> list[Record]:
+    """A store that took an append late, after it had been tried again, holds it twice."""
+    first: dict[int, Record] = {}
+    return [r for r in records if (seen := first.setdefault(r.seq, r)) is r or seen != r]
 
 
 def header_of_any_format(line: bytes) -> Created | None:

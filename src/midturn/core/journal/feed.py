@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from operator import attrgetter
 
 from midturn.core.base.signal import Signal
-from midturn.core.types.events import Event, Record, Snapshot
+from midturn.core.types.events import Event, Record, Snapshot, Warned
 from midturn.core.types.view import View
 
 RECENT_BYTES = 512 * 1024
@@ -25,8 +25,10 @@ class Feed:
     def __init__(self, records: list[Record]) -> None:
         self.records = records
         self.seq = max(map(_seq, records)) + _SKIP_ON_REOPEN if records else 0
+        self.alarm: str | None = None
+        """Why nothing can be stored. Viewers are told out of turn, since all else waits behind what is not stored."""
         self._held_from: int | None = None
-        self._recent: dict[int, Event] = {}
+        self._recent: dict[int, Event | None] = {}
         self._oldest = self.seq + 1
         self._bytes = 0
         self._closed = False
@@ -50,38 +52,42 @@ class Feed:
         if self._held_from is None:
             self._advanced.fire()
 
-    def hold_from(self, seq: int | None) -> None:
-        """Keep viewers before this event until its write is over: what they have seen, a crash cannot take back."""
-        self._held_from = seq
+    def hold_from(self, seq: int | None, alarm: str | None = None) -> None:
+        """Keep viewers before this event until it is stored: what they have seen, a crash cannot take back."""
+        self._held_from, self.alarm = seq, alarm
         self._advanced.fire()
 
-    def retract(self, record: Record, instead: Event) -> None:
+    def retract(self, record: Record) -> None:
         """Take back a record that no viewer has seen yet."""
         del self.records[bisect(self.records, record.seq, key=_seq) - 1]
-        instead.seq = record.seq
         if record.seq in self._recent:
-            self._bytes += _weight(instead) - _weight(record)
-            self._recent[record.seq] = instead
+            self._recent[record.seq] = None
 
     def close(self) -> None:
         self._closed = True
-        self.hold_from(None)
+        self._advanced.fire()
 
     async def follow(self, cursor: int, view: Callable[[], View]) -> AsyncGenerator[Event]:
         """The events after `cursor`, until the session closes."""
         cursor = min(max(cursor, 0), self.seq)
-        while cursor < self.visible or not self._closed:
-            if cursor >= self.visible:
+        told: str | None = None
+        while cursor < self.visible or not self._closed or self.alarm not in (None, told):
+            if cursor >= self.visible and self.alarm != told:
+                if told := self.alarm:
+                    yield Warned(seq=cursor, text=told)
+            elif cursor >= self.visible:
                 await self._advanced.wait()
-            elif event := self._recent.get(cursor + 1):
+            elif cursor + 1 in self._recent:
                 cursor += 1
-                yield event
+                if event := self._recent[cursor]:
+                    yield event
                 if cursor % _BURST == 0:
                     await asyncio.sleep(0)
             else:
                 snapshot = Snapshot(view=view(), seq=self.seq)
-                while self.visible < snapshot.seq:
+                while self.visible < snapshot.seq and not (self.alarm or self._closed):
                     await self._advanced.wait()
+                snapshot.seq = min(snapshot.seq, self.visible)
                 first, end = (bisect(self.records, seq, key=_seq) for seq in (cursor, snapshot.seq))
                 for at in range(first, end):
                     yield self.records[at]
@@ -91,6 +97,6 @@ class Feed:
                 yield snapshot
 
 
-def _weight(event: Event) -> int:
+def _weight(event: Event | None) -> int:
     """A record's text is in memory anyway."""
     return _EVENT_BYTES + (0 if isinstance(event, Record) else len(getattr(event, "text", "")))

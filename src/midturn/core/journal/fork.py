@@ -3,38 +3,40 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
-from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from midturn.core.base.errors import NotFound, StorageError
+from midturn.core.base.ids import new_session_id
 from midturn.core.base.threads import in_thread_to_the_end
 from midturn.core.journal import codec
-from midturn.core.types.events import Created, Opened, Record, Rewound, Withdrawn
+from midturn.core.journal.journal import Journal
+from midturn.core.types.events import FORMAT, Created, Opened, Record, Rewound, Withdrawn
+from midturn.core.types.store import Store
 
-if TYPE_CHECKING:
-    from midturn.core.session.runtime import Runtime
 
-
-async def fork(runtime: Runtime, message_id: str | None) -> str:
-    if message_id and not any(point.message.id == message_id for point in runtime.state.history.points):
+async def fork(journal: Journal, store: Store, message_id: str | None) -> str:
+    state = journal.state
+    if message_id is not None and not state.conversation.point(message_id):
         raise NotFound(f"The conversation has no message {message_id!r} from the user.")
-    id, now = os.urandom(4).hex(), round(time.time(), 3)
-    copied = [record for record in runtime.journal.feed.records if not isinstance(record, Created)]
+    id, now = new_session_id(), round(time.time(), 3)
+    copied = [record for record in journal.feed.records if not isinstance(record, Created)]
     # Running work and pending messages stay with the original.
-    added: list[Record] = [Opened(), *(Withdrawn(id=pending) for pending in runtime.state.pending)]
+    added: list[Record] = [Opened(cause="fork", format=FORMAT, given=state.given)]
+    added += (Withdrawn(id=pending) for pending in state.mail.pending)
     if message_id:
         added.append(Rewound(message_id=message_id, conversation=True, files={}))
-    for seq, record in enumerate(added, runtime.journal.feed.seq + 1):
+    for seq, record in enumerate(added, journal.feed.seq + 1):
         record.seq, record.at = seq, now
-    records = [Created(seq=1, at=now, id=id, folder=runtime.view().folder), *copied, *added]
+    records = [replace(state.created, seq=1, at=now, format=FORMAT, id=id, parent=None), *copied, *added]
 
     def write() -> None:
-        with contextlib.closing(runtime.setup.store.open(id, create=True)) as log:
+        with contextlib.closing(store.open(id, create=True)) as log:
             log.append(b"".join(map(codec.encode, records)))
 
     try:
         await in_thread_to_the_end(write)
     except OSError as error:
-        raise StorageError(f"Cannot write the fork: {error.strerror}. Free some space and try again.") from None
+        raise StorageError(f"Cannot write the fork: {error.strerror or error}. Fix that and try again.") from None
     return id

@@ -2,48 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from midturn.core.journal import notes
-from midturn.core.types.events import Checkpointed, Rewound
-from midturn.core.types.messages import Call, Entry, Message, Part, Prompt, Result, Step, calls_in
+from midturn.core.types.messages import Call, Entry, Message, Part, Prompt, Result, Step, Text, calls_in, text_in
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1500
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
-    """A user's message, and the history just before it: `entries[:length]`."""
+class Mark(NamedTuple):
+    """The history at one moment: `entries[:length]`, then the notes. A break starts a new list, so this is no copy."""
 
-    message: Message
-    turn: int
     entries: list[Entry]
     length: int
-
-
-@dataclass(frozen=True, slots=True)
-class Undone:
-    """What a rewind set aside."""
-
-    record: Rewound
-    entries: list[Entry]
-    points: list[Point]
-    checkpoints: dict[int, Checkpointed]
+    notes: tuple[str, ...]
 
 
 class History:
     def __init__(self) -> None:
-        # A break starts a new list and leaves the old one alone, so a Point needs no copy.
         self.entries: list[Entry] = []
         self.signed_from = 0
-        self.points: list[Point] = []
-        self.checkpoints: dict[int, Checkpointed] = {}
-        self.undone: list[Undone] = []
         self.call_ids: set[str] = set()
+        self.told_plan = False
+        """Whether the last that the model has heard is that plan mode is on."""
+        self.has_notes = False
+        """Whether the fold has put words of its own in, which another release may choose differently."""
+        self._notes: tuple[str, ...] = ()
+        """Those that no request has carried yet. They make up the last entry, and join the user's next message."""
         self._open: dict[str, tuple[int, int]] = {}
         self._counted_tokens = 0
         self._counted_entries = 0
@@ -60,19 +49,34 @@ class History:
             added.append(Step((), last.results))
         return self._counted_tokens + sum(map(estimate, added))
 
-    def note(self, text: str) -> None:
-        self.entries.append(Prompt(text))
+    @property
+    def latest_step(self) -> Step | None:
+        """If it has calls, and no break has come since."""
+        steps = (self.entries[at] for at, _ in self._open.values())
+        return next((step for step in steps if isinstance(step, Step)), None)
 
-    def say(self, message: Message, turn: int, preface: str | None) -> None:
+    def note(self, text: str) -> None:
+        self._notes, self.has_notes = (*self._take_notes(), text), True
+        self.entries.append(Prompt("\n".join(self._notes)))
+
+    def say(self, message: Message, timing: notes.Timing) -> None:
         if message.source == "user":
-            self.points.append(Point(message, turn, self.entries, len(self.entries)))
-            self.undone.clear()
-        self.entries.append(Prompt(f"{preface}\n{message.text}" if preface else message.text, message.images))
+            text = notes.with_message(message.text, self._take_notes(), timing)
+            self.has_notes |= timing != "at_rest"
+        else:
+            text, self.told_plan = message.text, notes.says_plan(message.text, self.told_plan)
+        self.sent()
+        self.entries.append(Prompt(text, message.images))
+
+    def sent(self) -> None:
+        """A request may have carried everything so far, so none of it may change."""
+        self._notes = ()
 
     def reply(self, parts: tuple[Part, ...], model: str, counted: int) -> None:
         """Each call gets at once the result that is true if nothing more is ever heard of it."""
         if not self.awaits_reply:
             self.note(notes.MISSING)
+        self.sent()
         calls = calls_in(parts)
         self._open = {call.id: (len(self.entries), index) for index, call in enumerate(calls)}
         self.call_ids.update(self._open)
@@ -95,29 +99,29 @@ class History:
 
     def start_over(self, entries: Iterable[Entry]) -> None:
         self.entries = list(entries)
-        self._open = {}
+        self._open, self._notes, self.told_plan = {}, (), False
+        for entry in self.entries:
+            if isinstance(entry, Prompt):
+                self.told_plan = notes.says_plan(entry.text, self.told_plan)
         self._counted_tokens, self._counted_entries = sum(map(estimate, self.entries)), len(self.entries)
         self.void_signatures()
 
-    def rewind(self, record: Rewound) -> None:
-        self.undone.append(Undone(record, self.entries, self.points, self.checkpoints))
-        at = next((at for at, point in enumerate(self.points) if point.message.id == record.message_id), None)
-        if at is None or not record.conversation:
-            return
-        point, self.points = self.points[at], self.points[:at]
-        first_of_turn = not self.points or self.points[-1].turn != point.turn
-        first_gone = point.turn if first_of_turn else point.turn + 1
-        self.checkpoints = {turn: kept for turn, kept in self.checkpoints.items() if turn < first_gone}
-        self.start_over(point.entries[: point.length])
+    def mark(self) -> Mark:
+        return Mark(self.entries, len(self.entries) - bool(self._notes), self._notes)
 
-    def redo(self) -> None:
-        if self.undone and (undone := self.undone.pop()).record.conversation:
-            self.points, self.checkpoints = undone.points, undone.checkpoints
-            self.start_over(undone.entries)
+    def go_to(self, mark: Mark) -> None:
+        self.start_over(mark.entries[: mark.length])
+        for text in mark.notes:
+            self.note(text)
+
+    def _take_notes(self) -> tuple[str, ...]:
+        if self._notes:
+            self.entries.pop()
+        return self._notes
 
 
-def mended(entries: Iterable[Entry]) -> tuple[Entry, ...]:
-    """A history from outside, made valid: prompts at both ends, and one result for each call."""
+def mended(entries: Iterable[Entry], *, at_rest: bool = False) -> tuple[Entry, ...]:
+    """A history from outside, made valid: one result for each call, and a prompt first and, unless at rest, last."""
     whole: list[Entry] = []
     for entry in entries:
         if isinstance(entry, Step):
@@ -127,9 +131,14 @@ def mended(entries: Iterable[Entry]) -> tuple[Entry, ...]:
             whole.append(entry)
     if not whole or isinstance(whole[0], Step):
         whole.insert(0, Prompt(notes.MISSING))
-    if isinstance(last := whole[-1], Step) and not last.results:
+    if isinstance(last := whole[-1], Step) and not last.results and not at_rest:
         whole.append(Prompt(notes.GO_ON))
     return tuple(whole)
+
+
+def simplified(entries: Sequence[Entry], what: Literal["image", "call"]) -> list[Entry]:
+    """Without the kind of thing that a service has refused, or every later request would be refused too."""
+    return list(map(_without_images, entries) if what == "image" else _without_calls(entries))
 
 
 def estimate(entry: Entry) -> int:
@@ -139,6 +148,24 @@ def estimate(entry: Entry) -> int:
     said = sum(len(part.arguments if isinstance(part, Call) else part.text) for part in entry.parts)
     returned = sum(len(result.text) for result in entry.results)
     return (said + returned) // CHARS_PER_TOKEN + sum(len(r.images) for r in entry.results) * IMAGE_TOKENS
+
+
+def _without_images(entry: Entry) -> Entry:
+    if isinstance(entry, Prompt):
+        return Prompt(f"{entry.text}\n{notes.IMAGE_REFUSED}") if entry.images else entry
+    results = (replace(r, text=f"{r.text}\n{notes.IMAGE_REFUSED}", images=()) if r.images else r for r in entry.results)
+    return replace(entry, results=tuple(results))
+
+
+def _without_calls(entries: Sequence[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        if isinstance(entry, Prompt) or not entry.results:
+            yield entry
+            continue
+        if text := text_in(entry.parts):
+            yield Step((Text(text),), model=entry.model)
+        for call, result in zip(entry.calls, entry.results, strict=True):
+            yield Prompt(notes.stray_result(call.name, call.arguments[:500], result.text), result.images)
 
 
 def _not_reached(call: Call) -> Result:

@@ -1,77 +1,110 @@
-"""Listing the stored sessions, from the first lines of their journals. This blocks."""
+"""What a list of sessions says of each, read from the two ends of its journal without folding it. This blocks."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from mmap import mmap
 from pathlib import Path
-
-from msgspec import Struct
+from typing import Literal
 
 from midturn.core.base.errors import SetupError
 from midturn.core.base.secrets import storable
 from midturn.core.journal import codec
-from midturn.core.journal.store import FileStore
-from midturn.core.types.events import Created, Delivered, Queued
+from midturn.core.types import events as e
+from midturn.core.types.store import Listing, Store
 
+MAX_TITLE = 100
 _FIRST_LINES = 200
+_LAST_LINES = 200
 
 
-class Listing(Struct, frozen=True, kw_only=True):
-    id: str
-    folder: str
-    parent: str | None
-    title: str
-    """The start of the first message. An empty session has none."""
-    updated: float
-    live: bool
+def listings(store: Store, folder: Path | None = None, *, subagents: bool = False) -> Iterator[Listing]:
+    """Those worth showing, latest first. Empty sessions are left out unless they are live."""
+    for found in store.list():
+        here = folder is None or found.folder == storable(str(folder))
+        if here and (found.title or found.live) and (subagents or not found.parent):
+            yield found
 
 
-def listings(store: FileStore, folder: Path | None = None, *, subagents: bool = False) -> Iterator[Listing]:
-    """Latest first, read only as far as they are consumed. Empty sessions are left out unless they are live."""
-    dated = [(updated, path) for path in store.folder.glob("*.jsonl") if (updated := _updated(path))]
-    for updated, path in sorted(dated, reverse=True):
-        try:
-            header, title = _read_start(path)
-        except OSError:
-            continue
-        if header and ((folder and header.folder != storable(str(folder))) or (header.parent and not subagents)):
-            continue
-        live = store.is_live(path.stem)
-        if (title or live) and (header or not folder):
-            where, parent = (header.folder, header.parent) if header else ("", None)
-            yield Listing(id=path.stem, folder=where, parent=parent, title=title, updated=updated, live=live)
-
-
-def folder_of(store: FileStore, id: str) -> Path | None:
-    """Where a session was started, if it exists and its journal still says."""
+def listing_of(id: str, data: bytes | mmap, updated: float, *, live: bool) -> Listing:
     try:
-        header = _read_start(store.journal(id))[0]
-    except OSError:
-        return None
-    return Path(header.folder) if header else None
+        header, title = _start(data)
+        title, state = _name(data) or title, _state(data, live)
+    except SetupError:
+        header, title, state = codec.header_of_any_format(_line(data, 0)), "(written by a newer midturn)", "idle"
+    header = header or e.Created(id=id, folder="")
+    return Listing(
+        id=id,
+        folder=header.folder,
+        parent=header.parent,
+        title=title,
+        updated=updated,
+        live=live,
+        state=state,
+        metadata=header.metadata,
+    )
 
 
-def _updated(path: Path) -> float | None:
-    try:
-        return path.stat().st_mtime
-    except OSError:
-        return None
+def as_title(text: str) -> str:
+    return " ".join(text[: MAX_TITLE * 4].split())[:MAX_TITLE]
 
 
-def _read_start(path: Path) -> tuple[Created | None, str]:
+def _start(data: bytes | mmap) -> tuple[e.Created | None, str]:
     header = None
-    with path.open("rb") as file:
-        for line in itertools.islice(file, _FIRST_LINES):
-            try:
-                records = codec.decode(line)[0]
-            except SetupError:
-                return codec.header_of_any_format(line), "(written by a newer midturn)"
-            for record in records:
-                if isinstance(record, Created):
-                    header = record
-                elif isinstance(record, Queued | Delivered):
-                    for message in [record.message] if isinstance(record, Queued) else record.messages:
-                        if not message.quiet:
-                            return header, " ".join(message.text[:400].split())[:100]
+    for record in itertools.islice(_forwards(data), _FIRST_LINES):
+        if isinstance(record, e.Created):
+            header = record
+        elif isinstance(record, e.Queued | e.Delivered):
+            for message in [record.message] if isinstance(record, e.Queued) else record.messages:
+                if not message.quiet:
+                    return header, as_title(message.typed or message.text)
     return header, ""
+
+
+def _name(data: bytes | mmap) -> str | None:
+    at = data.rfind(b'\n{"type":"renamed",')
+    records = codec.decode(_line(data, at + 1))[0] if at >= 0 else []
+    return next((record.title for record in records if isinstance(record, e.Renamed)), None)
+
+
+def _state(data: bytes | mmap, live: bool) -> Literal["idle", "working", "approval", "failed"]:
+    settled, suspended = False, False
+    for record in itertools.islice(_backwards(data), _LAST_LINES):
+        match record:
+            case e.ApprovalAsked() if not settled and (live or record.approval.lasting):
+                return "approval"
+            case e.ApprovalSettled():
+                settled = True
+            case e.Suspended():
+                suspended = True
+            case e.Opened(cause="fork"):
+                return "idle"
+            case e.Opened(cause="open") if not suspended:
+                live = False  # what was running before this is not now
+            case e.TurnEnded():
+                return "failed" if record.reason == "error" else "idle"
+            case e.TurnStarted() | e.Replied() | e.CallStarted():
+                return "working" if live or suspended else "failed"
+    return "idle"
+
+
+def _forwards(data: bytes | mmap) -> Iterator[e.Record]:
+    at = 0
+    while at < len(data):
+        line = _line(data, at)
+        yield from codec.decode(line)[0]
+        at += len(line) + 1
+
+
+def _backwards(data: bytes | mmap) -> Iterator[e.Record]:
+    end = len(data)
+    while end > 0:
+        start = data.rfind(b"\n", 0, end) + 1
+        yield from reversed(codec.decode(data[start:end])[0])
+        end = start - 1
+
+
+def _line(data: bytes | mmap, start: int) -> bytes:
+    end = data.find(b"\n", start)
+    return data[start : end if end >= 0 else len(data)]

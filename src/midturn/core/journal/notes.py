@@ -1,12 +1,18 @@
 """What the runtime itself says to the model.
 
 Those in the first group are added by the fold, so rewording one changes the prefix of every stored session.
-That costs a resumed session its cache and its signed thinking, once.
+That costs a resumed session its cache and its signed thinking, once, and calls for a new journal format.
 """
 
 from __future__ import annotations
 
-from midturn.core.types.messages import Cut, Reason
+from collections.abc import Container, Sequence
+from typing import Literal
+
+from midturn.core.types.messages import CallCause, Cut, Reason, Todo
+
+Timing = Literal["at_rest", "mid_work", "earlier"]
+"""When the user wrote a message: in answer to the last reply, while the model worked, or before that reply."""
 
 # Added by the fold
 
@@ -14,11 +20,17 @@ MID_WORK = "[The user sent this while you were working. Your task stands, unless
 EARLIER = "[The user wrote this earlier and queued it. It is not an answer to your last reply.]"
 GO_ON = "[Go on from where you left off.]"
 CRASHED = "[The program ended unexpectedly in the middle of this turn.]"
+FORKED = "[The conversation was copied at this point, in the middle of a turn. That turn does not go on here.]"
+IMAGE_REFUSED = "[The model service refused an image here, so it is left out.]"
 MISSING = "[A part of the conversation is missing here.]"
 NOT_REACHED = "Not started: the program ended before this call began."
 UNKNOWN = (
     "Outcome unknown: the program ended while this call ran. It may have had effects, so check before repeating it."
 )
+IN_A_FORK = {
+    NOT_REACHED: "Not started: the conversation was copied before this call began.",
+    UNKNOWN: "Outcome unknown: the conversation was copied while this call ran. Check its effects before repeating it.",
+}
 
 CUT: dict[Cut, str] = {
     "steer": "[Your reply was cut off here by a new message.]",
@@ -32,6 +44,18 @@ ENDED: dict[Reason, str] = {
     "limit": "[The turn reached a limit here, before it was finished.]",
     "error": "[The turn failed here, before it was finished.]",
 }
+
+
+def with_message(text: str, happened: Sequence[str], timing: Timing) -> str:
+    """The user's message as the model gets it, with the notes above on what has `happened` since its last request."""
+    preface = {"at_rest": [], "mid_work": [MID_WORK], "earlier": [EARLIER]}[timing]
+    return "\n".join([*happened, *preface, text])
+
+
+def job_left(id: int, title: str) -> str:
+    return (
+        f"[Job {id} ({title}) belongs to the conversation that this one was copied from. You will not get its result.]"
+    )
 
 
 def job_lost(id: int, title: str) -> str:
@@ -48,32 +72,85 @@ def stray_result(name: str, title: str, text: str) -> str:
 
 INTERRUPTED_BY_STEERING = "TOOL_INTERRUPTED_BY_STEERING"
 WRAP_UP = "[Time is nearly up. Finish what you are doing, start nothing new, and report where things stand.]"
-PLAN_ON = (
-    "[Plan mode is on: you may read and search, but anything that could change something is denied. Propose a plan.]"
-)
+PLAN_ON = "[Plan mode is on: you may look around, but anything that could change something is denied. Propose a plan.]"
 PLAN_OFF = "[Plan mode is off: you may make changes again.]"
 PLAN_DENIES = "Plan mode is on, so only reading is allowed. Describe the change instead of making it."
+
+REFUSED = "the user said no. Do not try another way to the same end: ask what they want instead."
+SUBAGENT = (
+    "You are a subagent: another agent gave you the task below, and gets your last reply as its result, so make that "
+    'reply complete. send_message reaches "parent" and the siblings that job_list shows.'
+)
+PLAN_ACCEPTED = "Go ahead with the plan."
+
+EMPTY = "[Your reply was empty. Go on with the task, or give your answer.]"
+CALL_AS_TEXT = "[You wrote a tool call as text, so nothing ran. Make it a real tool call.]"
+RAMBLING = "[Your reply kept repeating itself, and was cut. Go on without repeating it.]"
+CIRCLING = "[You keep making the same calls with the same results. Try another way, or say what is in the way.]"
+
+BECAUSE: dict[CallCause, str] = {
+    "stop": "the turn was stopped",
+    "steer": "a new message arrived",
+    "kill": "it was killed on request",
+    "handover": "the program was restarted",
+    "refusal": "the user said no to an earlier call",
+    "cut": "its reply was cut off",
+}
+
+
+def says_plan(text: str, otherwise: bool) -> bool:
+    """Whether a note says that plan mode is on. Stored sessions hold earlier wordings, which all start so."""
+    return text.startswith("[Plan mode is on") if text.startswith("[Plan mode is o") else otherwise
+
+
+def todo_list(todos: Sequence[Todo]) -> str:
+    return "\n".join(f"- [{todo.status}] {todo.content}" for todo in todos)
 
 
 def so_far(output: str) -> str:
     return f"Output so far:\n{output}" if output else "No output so far."
 
 
-def moved_aside(id: int, output: str) -> str:
+def moved_aside(id: int, output: str, tools: Container[str]) -> str:
+    advice = ", so end it with job_kill if the message changes them" if "job_kill" in tools else ""
     return (
         f"Still running, as job {id}: a message arrived, so you are not kept waiting. The job follows your earlier "
-        f"instructions, so end it with job_kill if the message changes them. You will get its result when it ends.\n"
-        f"{so_far(output)}"
+        f"instructions{advice}. You will get its result when it ends.\n{so_far(output)}"
     )
 
 
-def in_background(id: int, output: str) -> str:
-    return (
-        f"Running in the background as job {id}. You will get its result when it ends; job_output shows it sooner.\n"
-        f"{so_far(output)}"
-    )
+def in_background(id: int, output: str, tools: Container[str]) -> str:
+    advice = "; job_output shows it sooner" if "job_output" in tools else ""
+    return f"Running in the background as job {id}. You will get its result when it ends{advice}.\n{so_far(output)}"
+
+
+def job_ended(id: int, title: str, outcome: str, result: str, *, by_user: bool) -> str:
+    return f"[Job {id} ({'the user ran: ' * by_user}{title}) has ended: {outcome}]\n{result}"
 
 
 def files_rewound(paths: list[str]) -> str:
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""
     return f"[The user put these files back to another version: {', '.join(paths[:20])}{more}.]"
+
+
+# Compaction
+
+SUMMARISER = "You summarise the work of an agent, so that it can go on from your summary alone."
+SUMMARISE = (
+    "Write a summary of the conversation above. Say what is done, what was found and decided, which files and "
+    "commands matter, what is still running, and what remains to do. Be exact about names and paths. "
+    "Do not answer the conversation or continue it, and call no tool."
+)
+BRIEFLY = "Use at most 600 words."
+
+
+def compacted(user_words: Sequence[str], summary: str, todos: Sequence[Todo], *, go_on: bool) -> str:
+    said = "\n".join(f"<earlier-message>\n{text}\n</earlier-message>" for text in user_words)
+    return (
+        "[The earlier part of the conversation was replaced by this summary.]\n\n"
+        "What the user has said, oldest first. You have already received these and acted on them, so none is new. "
+        f"What they ask still stands unless a later one changed it.\n{said}\n\n"
+        f"<summary>\n{summary}\n</summary>"
+        + (f"\n\nYour to-do list:\n{todo_list(todos)}" if todos else "")
+        + ("\n\n[Go on from where the summary ends.]" if go_on else "")
+    )

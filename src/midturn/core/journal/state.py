@@ -1,93 +1,150 @@
-"""The fold: a session's state is its records applied in order, the same live and on reopening.
+"""The fold: a session's state is its records applied in order, the same live, on reopening and in a fork.
 
 Any record may be missing from a damaged journal, so none relies on an earlier one.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
 from msgspec.structs import replace
 
 from midturn.core.journal import notes
-from midturn.core.journal.history import History
+from midturn.core.journal.conversation import Conversation
+from midturn.core.journal.history import simplified
+from midturn.core.journal.mail import Mail
 from midturn.core.types import events as e
-from midturn.core.types.messages import Message, Prompt, Result, TurnResult, Usage
-from midturn.core.types.view import JobInfo, Question
+from midturn.core.types.messages import Call, Mode, Prompt, Result, TurnResult, Usage, calls_in, text_in
+from midturn.core.types.view import Answer, Approval, JobInfo, Question
 
 WRAP_UP_ID = "wrap-up-{turn}"
+PASSING = ("wrap-up-", "passing-")
+"""How the ids start of remarks that mean nothing once their turn is over."""
+
+_CRASHED = TurnResult(reason="error", cause="crash", detail="The program ended in the middle of this turn.")
+_LET_GO = TurnResult(reason="stopped", detail="The session was let go in mid-turn. Its next owner goes on with it.")
+
+
+@dataclass(slots=True)
+class OpenTurn:
+    """What a new owner needs in order to go on with a turn."""
+
+    mid_work: bool = False
+    """It has given the model something to do."""
+    steps: int = 0
+    usage: Usage = field(default_factory=Usage)
+    text: str = ""
+    unstarted: dict[str, Call] = field(default_factory=dict)
+    answers: list[tuple[Approval, Answer]] = field(default_factory=list)
+    """Those that the latest step's calls got before they started."""
+    deaths: int = 0
+    """Owners that died in it."""
 
 
 class State:
-    def __init__(self) -> None:
+    def __init__(self, id: str, records: Iterable[e.Record] = ()) -> None:
+        self.id = id
+        self.created = e.Created(id=id, folder="")
+        self.format = e.FORMAT
+        """That of the latest owner."""
+        self.given: dict[str, str] = {}
+        self.chosen: e.Chosen | None = None
         self.configured: e.Configured | None = None
-        self.history = History()
-        self.pending: dict[str, Message] = {}
-        self.settled: dict[str, Message] = {}
+        self.plan = self.auto = self.plan_ready = False
+        self.conversation = Conversation()
+        self.history = self.conversation.history
+        self.mail = Mail()
         self.jobs: dict[int, JobInfo] = {}
         self.job_results: dict[int, str] = {}
+        self.notices: dict[int, str] = {}
+        """The id of the message that tells of each job's end."""
         self.questions: dict[str, Question] = {}
+        self.approval: Approval | None = None
         self.usage = Usage()
-        self.plan = False
         self.turn = 0
+        self.open_turn: OpenTurn | None = None
+        self.paused = self.suspended = False
         self.result = TurnResult()
-        self.unfinished = False
-        """The model was interrupted in its work, so `resume` has something to go on with."""
-        self.hushed = False
-        """Notices start no turn until the user is heard from."""
-        self.wakes = 0
-        """Turns that notices have started since the user's last word."""
-        self.mid_work = False
-        """The open turn has given the model something to do."""
-        self._replies = 0
-        self._replies_when_queued: dict[str, int] = {}
+        for record in records:
+            self.apply(record)
 
-    def message(self, id: str) -> Message | None:
-        return self.pending.get(id) or self.settled.get(id)
+    @property
+    def mode(self) -> Mode:
+        return "plan" if self.plan else "auto" if self.auto else "ask"
+
+    @property
+    def mid_work(self) -> bool:
+        return self.open_turn is not None and self.open_turn.mid_work
+
+    @property
+    def can_resume(self) -> bool:
+        parked = any(message.parked for message in self.mail.pending.values())
+        return self.paused or parked or (not self.open_turn and self.conversation.unfinished)
+
+    def passing_remarks(self) -> list[str]:
+        return [id for id, message in self.mail.pending.items() if message.quiet and id.startswith(PASSING)]
 
     def apply(self, record: e.Record) -> None:
+        if not (self._in_turn(record) or self._of_messages(record) or self._reshape(record)):
+            self._of_session(record)
+        if not isinstance(record, e.Rewound | e.Redone):
+            self.conversation.transcript.append(record)
+
+    def _in_turn(self, record: e.Record) -> bool:
         match record:
             case e.CallStarted():
-                self.history.settle(Result(record.call_id, "unknown", notes.UNKNOWN))
+                self._settle(Result(record.call_id, "unknown", notes.UNKNOWN))
             case e.CallEnded():
-                if not self.history.settle(record.result):
+                if not self._settle(record.result):
                     self.history.note(notes.stray_result(record.name, record.title, record.result.text))
             case e.Replied():
                 self._replied(record)
-            case e.Queued():
-                self._queue(record.message)
-            case e.Edited() if record.message.id in self.pending:
-                self.pending[record.message.id] = record.message
-            case e.Withdrawn():
-                self._withdraw(record.id)
-            case e.Delivered():
-                self._deliver(record.messages)
-            case e.Parked():
-                self._park(True)
-            case e.Resumed():
-                self._park(False)
-                self.wakes = 0
+            case e.ApprovalAsked():
+                self.approval = record.approval
+            case e.ApprovalSettled():
+                if self.open_turn and self.approval and self.approval.lasting and record.answer:
+                    self.open_turn.answers.append((self.approval, record.answer))
+                self.approval = None
             case e.TurnStarted():
                 self._start_turn(record)
             case e.TurnEnded():
-                self.result = TurnResult(
-                    reason=record.reason, text=record.text, detail=record.detail, usage=record.usage
-                )
+                self.result = result_of(record)
+                self.plan_ready = self.plan and self.mid_work and record.reason == "done"
                 self._end_turn(notes.ENDED.get(record.reason))
+                self.paused = self.paused and record.reason == "done" and self.mail.opener is not None
             case e.JobStarted():
                 self.jobs[record.job.id] = record.job
             case e.JobEnded():
                 self._end_job(record)
-            case e.QuestionAsked() | e.QuestionEnded():
-                self.questions[record.question.id] = record.question
-            case e.Spent():
-                self.usage += record.usage
-            case e.ModeChanged():
-                self.plan = record.plan
-            case e.Opened():
-                self._reopen()
             case _:
-                self._reshape(record)
+                return False
+        return True
 
-    def _reshape(self, record: e.Record) -> None:
+    def _of_messages(self, record: e.Record) -> bool:
+        match record:
+            case e.Queued():
+                self.mail.queue(record.message)
+            case e.Edited():
+                if record.message.id in self.mail.pending:
+                    self.mail.pending[record.message.id] = record.message
+            case e.Withdrawn():
+                self.mail.withdraw(record.id, forget=record.refused)
+            case e.Delivered():
+                self._deliver(record)
+            case e.Paused():
+                self.paused = True
+            case e.Parked():
+                self.mail.park(True)
+                self.paused = False
+            case e.Resumed():
+                self.mail.park(False)
+                self.mail.wakes, self.paused = 0, False
+            case _:
+                return False
+        return True
+
+    def _reshape(self, record: e.Record) -> bool:
         history = self.history
         match record:
             case e.Configured():
@@ -97,79 +154,123 @@ class State:
                 history.start_over([Prompt(record.text), *(history.entries[-record.kept :] if record.kept else [])])
             case e.Rewritten():
                 history.start_over(record.history)
+            case e.Simplified():
+                history.start_over(simplified(history.entries, record.what))
             case e.Checkpointed():
-                history.checkpoints[record.turn] = record
+                self.conversation.checkpoints[record.turn] = record
             case e.Rewound():
-                history.rewind(record)
-                self.unfinished = self.unfinished and not record.conversation
+                self.conversation.rewind(record)
+                self.plan_ready = False
             case e.Redone():
-                history.redo()
+                self.conversation.redo()
+            case _:
+                return False
+        return True
 
-    def _queue(self, message: Message) -> None:
-        self.pending[message.id] = message
-        self._replies_when_queued[message.id] = self._replies
-        if message.source == "user":
-            self.wakes = 0
-
-    def _withdraw(self, id: str) -> None:
-        self._replies_when_queued.pop(id, None)
-        if message := self.pending.pop(id, None):
-            self.settled[id] = replace(message, state="withdrawn", parked=False)
-
-    def _deliver(self, messages: tuple[Message, ...]) -> None:
-        for message in messages:
-            self.pending.pop(message.id, None)
-            self.settled[message.id] = message
-            earlier = self._replies_when_queued.pop(message.id, self._replies) < self._replies
-            preface = notes.MID_WORK if self.mid_work else notes.EARLIER if earlier else None
-            self.history.say(message, self.turn, preface if message.source == "user" else None)
-            if not message.is_notice and not message.quiet:
-                self.hushed = False
-        self.mid_work = True
-
-    def _park(self, parked: bool) -> None:
-        self.hushed = parked
-        for id, message in self.pending.items():
-            if not message.is_notice and not message.quiet:
-                self.pending[id] = replace(message, parked=parked)
+    def _of_session(self, record: e.Record) -> None:
+        match record:
+            case e.Created():
+                self.created, self.format, self.given = record, record.format, record.given
+            case e.Opened():
+                self._reopen(record)
+            case e.Suspended():
+                self.suspended = True
+                self.result = _LET_GO if self.open_turn else self.result
+            case e.Chosen():
+                self.chosen = record
+            case e.ModeChanged():
+                self.plan, self.auto, self.plan_ready = record.plan, record.auto, False
+            case e.TodosChanged():
+                self.conversation.todos = record.todos
+            case e.QuestionAsked() | e.QuestionEnded():
+                self.questions[record.question.id] = record.question
+            case e.Spent():
+                self.usage += record.usage
 
     def _start_turn(self, record: e.TurnStarted) -> None:
-        self.turn = record.turn
-        self.wakes += record.cause == "notice"
-        self.mid_work = record.cause == "resume"
-        if self.mid_work:
+        self.turn, self.plan_ready = record.turn, False
+        self.open_turn = OpenTurn(mid_work=record.cause == "resume")
+        self.mail.wakes += record.cause == "notice"
+        if record.cause == "resume":
             self.history.note(notes.GO_ON)
+
+    def _deliver(self, record: e.Delivered) -> None:
+        for message in record.messages:
+            overtaken = self.mail.deliver(message)
+            if message.source == "user":
+                self.conversation.add_point(message, self.turn, record)
+            self.history.say(message, "mid_work" if self.mid_work else "earlier" if overtaken else "at_rest")
+        self.open_turn = self.open_turn or OpenTurn()
+        self.open_turn.mid_work = True
 
     def _replied(self, record: e.Replied) -> None:
         self.usage += record.usage
+        self.history.sent()
         if record.parts:
-            self._replies += 1
+            self.mail.overtake()
             self.history.reply(record.parts, record.model, 0 if record.cut else record.usage.tokens)
         if record.cut and (record.parts or record.cut == "length"):
             self.history.note(notes.CUT[record.cut])
+        if turn := self.open_turn:
+            whole = record.cut in (None, "length")
+            turn.steps += whole
+            turn.usage += record.usage
+            turn.text = text_in(record.parts) if record.parts or whole else turn.text
+            turn.unstarted, turn.answers = {call.id: call for call in calls_in(record.parts) if whole}, []
+
+    def _settle(self, result: Result) -> bool:
+        if self.open_turn:
+            self.open_turn.unstarted.pop(result.call_id, None)
+        return self.history.settle(result)
 
     def _end_turn(self, note: str | None) -> None:
         if self.mid_work:
-            self.unfinished = note is not None
+            self.conversation.unfinished = note is not None
             if note:
                 self.history.note(note)
-        self.mid_work = False
-        self._withdraw(WRAP_UP_ID.format(turn=self.turn))
+        self.open_turn = None
+        for id in self.passing_remarks():
+            self.mail.withdraw(id)
 
     def _end_job(self, record: e.JobEnded) -> None:
         job = self.jobs.get(record.job_id) or JobInfo(id=record.job_id, kind="background", title=record.title)
         self.jobs[job.id] = replace(job, outcome=record.outcome)
         self.job_results[job.id] = record.text
         if record.notice:
-            self._queue(record.notice)
+            self.notices[job.id] = record.notice.id
+            self.mail.queue(record.notice)
 
-    def _reopen(self) -> None:
-        self._end_turn(notes.CRASHED)
-        self._park(True)
+    def _reopen(self, record: e.Opened) -> None:
+        """An open turn stays open, for the new owner to go on with, if it was handed over or awaits an approval."""
+        forked = record.cause == "fork"
+        handed_over = not forked and (self.suspended or record.cause == "takeover")
+        if forked or not (self.approval and self.approval.lasting and self.open_turn):
+            self.approval = None
+        if self.open_turn:
+            self.history.sent()
+            self.open_turn.deaths += record.cause == "takeover" and not self.suspended and not self.approval
+            if not handed_over and not self.approval:
+                self._break_off(forked)
+        if not handed_over:
+            self.mail.park(True)
+            self.paused = False
+        self.suspended, self.format, self.given = False, record.format, record.given
         for job in self.jobs.values():
             if job.outcome is None:
                 self.jobs[job.id] = replace(job, outcome="unknown")
-                self.history.note(notes.job_lost(job.id, job.title))
+                self.history.note((notes.job_left if forked else notes.job_lost)(job.id, job.title))
         for question in self.questions.values():
             if question.state == "answering":
                 self.questions[question.id] = replace(question, state="cancelled")
+
+    def _break_off(self, forked: bool) -> None:
+        if self.mid_work:
+            self.result = TurnResult(reason="stopped") if forked else _CRASHED
+        if forked and (step := self.history.latest_step):
+            for result in step.results:
+                self.history.settle(replace(result, text=notes.IN_A_FORK.get(result.text, result.text)))
+        self._end_turn(notes.FORKED if forked else notes.CRASHED)
+
+
+def result_of(end: e.TurnEnded) -> TurnResult:
+    return TurnResult(reason=end.reason, text=end.text, detail=end.detail, usage=end.usage, cause=end.cause)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from midturn.core.base.errors import Invalid
 from midturn.core.session.session import Session
 from midturn.core.types.events import snake_case
-from midturn.core.types.messages import Image, When
+from midturn.core.types.messages import Image, Mode, When
 from midturn.core.types.view import Answer
 
 Receipt = dict[str, Any]
@@ -31,19 +31,26 @@ class Send(Command):
     images: tuple[Image, ...] = ()
     job_id: int | None = None
     """To steer that subagent alone."""
+    data: dict[str, Any] | None = None
+    literal: bool = False
+    """Take the text as it is, and attach no `@path`."""
 
     async def run(self, session: Session) -> Receipt:
         target = session if self.job_id is None else session.subagent(self.job_id)
-        return msgspec.structs.asdict(await target.send(self.text, self.when, self.id, images=self.images))
+        sent = await target.send(
+            self.text, self.when, self.id, images=self.images, data=self.data, typed=not self.literal
+        )
+        return msgspec.structs.asdict(sent)
 
 
 class Edit(Command):
     id: str
     text: str | None = None
     when: When | None = None
+    literal: bool = False
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.edit(self.id, self.text, self.when))
+        return msgspec.structs.asdict(await session.edit(self.id, self.text, self.when, typed=not self.literal))
 
 
 class Withdraw(Command):
@@ -136,6 +143,29 @@ class SetPlan(Command):
     async def run(self, session: Session) -> Receipt:
         await session.set_plan(self.on)
         return {"plan": self.on}
+
+
+class SetMode(Command):
+    mode: Mode
+
+    async def run(self, session: Session) -> Receipt:
+        await session.set_mode(self.mode)
+        return {"mode": self.mode}
+
+
+class AcceptPlan(Command):
+    mode: Literal["ask", "auto"] = "ask"
+
+    async def run(self, session: Session) -> Receipt:
+        return msgspec.structs.asdict(await session.accept_plan(self.mode))
+
+
+class Rename(Command):
+    title: str
+
+    async def run(self, session: Session) -> Receipt:
+        await session.rename(self.title)
+        return {"title": self.title}
 
 
 class Compact(Command):

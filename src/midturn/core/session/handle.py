@@ -4,53 +4,53 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar
 
 from midturn.core.base.errors import Closed
-from midturn.core.session.session import Session
 from midturn.core.types.events import Event
+from midturn.core.types.messages import Message, TurnResult
+from midturn.core.types.view import View
 
-if TYPE_CHECKING:
-    from midturn.core.types.view import View
-
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(method: Callable[Concatenate[Session, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Handle, P], T]:
-    def blocking(self: Handle, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._on_loop(lambda: method(self._session, *args, **kwargs))
+class _Blocking(Generic[T]):
+    """The session's method of the same name."""
 
-    blocking.__name__, blocking.__doc__ = method.__name__, method.__doc__
-    return blocking
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, handle: Handle, owner: type) -> Callable[..., T]:
+        return lambda *args, **kwargs: handle._on_loop(lambda: getattr(handle._session, self._name)(*args, **kwargs))
 
 
 class Handle:
     """Each method does what the session's method of that name does, and blocks until it is done."""
 
-    def __init__(self, session: Session) -> None:
-        self.id = session.id
+    def __init__(self, session: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self.id: str = session.id
         self._session = session
-        self._loop = session._runtime.loop
+        self._loop = loop
 
-    send = _blocking(Session.send)
-    steer = _blocking(Session.steer)
-    follow_up = _blocking(Session.follow_up)
-    run = _blocking(Session.run)
-    edit = _blocking(Session.edit)
-    withdraw = _blocking(Session.withdraw)
-    wait = _blocking(Session.wait)
-    stop = _blocking(Session.stop)
-    pause = _blocking(Session.pause)
-    resume = _blocking(Session.resume)
-    answer = _blocking(Session.answer)
-    ask = _blocking(Session.ask)
-    kill = _blocking(Session.kill)
-    close = _blocking(Session.close)
+    send = _Blocking[Message]()
+    steer = _Blocking[Message]()
+    follow_up = _Blocking[Message]()
+    run = _Blocking[TurnResult]()
+    edit = _Blocking[Message]()
+    withdraw = _Blocking[Message]()
+    wait = _Blocking[TurnResult]()
+    stop = _Blocking[bool]()
+    pause = _Blocking[bool]()
+    resume = _Blocking[bool]()
+    answer = _Blocking[None]()
+    ask = _Blocking[str]()
+    kill = _Blocking[bool]()
+    close = _Blocking[None]()
 
     def view(self) -> View:
         async def look() -> View:
-            return self._session.view()
+            view: View = self._session.view()
+            return view
 
         return self._on_loop(look)
 

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import anyio
 from msgspec.structs import replace
 
 from midturn.core.base import threads
 from midturn.core.base.errors import Conflict, ModelError, NotFound, describe
-from midturn.core.base.leases import Lease
-from midturn.core.turn.retries import Backoff
+from midturn.core.base.ids import new_id
+from midturn.core.base.leases import Lease, Root
+from midturn.core.journal.journal import Journal
+from midturn.core.turn.meter import Budget
+from midturn.core.turn.requests import Requests
 from midturn.core.types.events import AnswerDelta, QuestionAsked, QuestionEnded, StatusChanged
+from midturn.core.types.hooks import Hooks, each
 from midturn.core.types.messages import Entry, Prompt, Result, Step
 from midturn.core.types.model import Channel, Draft, Request
-from midturn.core.types.view import Question
-from midturn.core.work.inbox import checked_text, new_id
-
-if TYPE_CHECKING:
-    from midturn.core.session.runtime import Runtime
+from midturn.core.types.view import Question, View
+from midturn.core.work.inbox import checked_text
 
 _FRAME = (
     "[A side question from the user. Your work goes on separately and will not see this exchange. "
@@ -29,8 +30,18 @@ _FRAME = (
 
 
 class Questions:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(
+        self,
+        journal: Journal,
+        root: Root,
+        requests: Requests,
+        budget: Budget,
+        hooks: Sequence[Hooks],
+        view: Callable[[], View],
+    ) -> None:
+        self._journal, self._root, self._requests, self._budget = journal, root, requests, budget
+        self._hooks, self._view = hooks, view
+        self._state = journal.state
         self._open: str | None = None
         self._leases: dict[str, Lease[None]] = {}
         self._answers: dict[str, list[str]] = {}
@@ -46,18 +57,18 @@ class Questions:
         return any(lease.cancelled for lease in self._leases.values())
 
     def get(self, id: str) -> Question:
-        question = self._runtime.state.questions.get(id)
+        question = self._state.questions.get(id)
         if not question:
             raise NotFound(f"There is no side question {id!r}.")
         return replace(question, answer="".join(self._answers[id])) if id in self._answers else question
 
     def ask(self, text: str) -> Question:
-        question = Question(id=new_id(), text=self._runtime.secrets.mask(checked_text(text)))
+        question = Question(id=new_id(), text=self._journal.secrets.mask(checked_text(text)))
         self.close()
         self._open = question.id
         self._answers[question.id] = []
-        self._runtime.journal.append(QuestionAsked(question=question))
-        self._leases[question.id] = self._runtime.gate.start(
+        self._journal.append(QuestionAsked(question=question))
+        self._leases[question.id] = self._root.start(
             "a side question", partial(self._answer, question), partial(self._end, question.id)
         )
         return question
@@ -76,30 +87,34 @@ class Questions:
         closing, self._open = self._open, None
         if lease := self._leases.get(closing):
             lease.cancel()
-        self._runtime.publish(StatusChanged(what="question_closed"))
+        self._journal.publish(StatusChanged(what="question_closed"))
         return True
 
     def to_share(self, id: str | None) -> tuple[str, str]:
         """A message id and text that hand an answer to the main thread."""
-        answered = [q for q in self._runtime.state.questions.values() if q.state == "answered"]
+        answered = [q for q in self._state.questions.values() if q.state == "answered"]
         question = self.get(id) if id else answered[-1] if answered else None
         if not question or question.state != "answered":
             raise Conflict("There is no answer to share. Ask a side question first, and let it finish.")
-        return f"shared-{question.id}", f"I asked on the side: {question.text}\n\nThe answer was: {question.answer}"
+        ids = (f"shared-{question.id}" + f"-{again}" * bool(again) for again in itertools.count())
+        mail, conversation = self._state.mail, self._state.conversation
+        # Sharing twice changes nothing, unless the first was withdrawn or undone.
+        id = next(id for id in ids if id not in mail.settled or conversation.point(id))
+        return id, f"I asked on the side: {question.text}\n\nThe answer was: {question.answer}"
 
     async def _answer(self, question: Question) -> None:
-        runtime, lease = self._runtime, self._leases[question.id]
-        hooks = [partial(threads.call, hook, question.text) for hook in runtime.hooks("prepare_question")]
+        lease = self._leases[question.id]
+        hooks = [partial(threads.call, hook, question.text) for hook in each(self._hooks, "prepare_question")]
         # Until the first step has fixed the system prompt and the tools, there is no prefix to share.
-        loads = [] if runtime.state.configured else [partial(runtime.load, lease)]
+        loads = [] if self._state.configured else [partial(self._requests.load, lease)]
         contexts = await lease.run_all("a side question's preparation", [*hooks, *loads])
         request = self._request(question, [str(context) for context in contexts if context])
 
-        backoff = Backoff(runtime, announce=False)
+        backoff = self._requests.backoff(announce=False)
         while True:
             draft = Draft(partial(self._show, question.id))
             try:
-                await lease.run("a side question's answer", partial(runtime.model.stream, request, draft))
+                await lease.run("a side question's answer", partial(self._requests.model.stream, request, draft))
                 return
             except ModelError as error:
                 if self._answers[question.id]:
@@ -107,22 +122,21 @@ class Questions:
                 await anyio.sleep(backoff.delay(error))
             finally:
                 if not lease.ended:
-                    runtime.charge(draft.usage, against_limits=False)
+                    self._budget.charge(draft.usage, against_limits=False)
 
     def _request(self, question: Question, contexts: list[str]) -> Request:
-        main = self._runtime.request()
+        main, view, turn = self._requests.next(), self._view(), self._state.open_turn
         history = list(main.history)
-        shared = len(history)
-        if self._runtime.turn:
-            shared = _mark_running(history, self._runtime)
-        text = "\n\n".join([_FRAME, *_happening(self._runtime), *contexts, f"The question: {question.text}"])
-        history.append(Prompt(self._runtime.secrets.mask(text)))
+        running = {call.call_id for call in view.running if call.foreground}
+        shared = _mark_unfinished(history, {*running, *turn.unstarted}) if turn else len(history)
+        text = "\n\n".join([_FRAME, *_happening(view), *contexts, f"The question: {question.text}"])
+        history.append(Prompt(self._journal.secrets.mask(text)))
         return replace(main, history=history, purpose="question", shared=shared)
 
     def _show(self, id: str, channel: Channel, text: str) -> None:
         if channel == "text" and id in self._leases and not self._leases[id].cancelled:
             self._answers[id].append(text)
-            self._runtime.publish(AnswerDelta(question_id=id, text=text))
+            self._journal.publish(AnswerDelta(question_id=id, text=text))
 
     def _end(self, id: str, lease: Lease[None]) -> None:
         question = self.get(id)
@@ -131,16 +145,14 @@ class Questions:
             question = replace(question, state="cancelled")
         elif lease.error or not question.answer.strip():
             error = describe(lease.error) if lease.error else "The model gave no answer in words. Ask again."
-            question = replace(question, state="failed", error=self._runtime.secrets.mask(error))
+            question = replace(question, state="failed", error=self._journal.secrets.mask(error))
         else:
             question = replace(question, state="answered")
-        self._runtime.journal.append(QuestionEnded(question=question))
+        self._journal.append(QuestionEnded(question=question))
 
 
-def _mark_running(history: list[Entry], runtime: Runtime) -> int:
+def _mark_unfinished(history: list[Entry], unfinished: set[str | None]) -> int:
     """Give the calls without a result yet one that says so. Returns how many entries are left as they were."""
-    assert runtime.turn
-    unfinished = {job.call_id for job in runtime.jobs.running if job.foreground} | set(runtime.turn.unstarted)
     for at in range(len(history) - 1, -1, -1) if unfinished else ():
         if isinstance(step := history[at], Step):
             results = (
@@ -152,8 +164,7 @@ def _mark_running(history: list[Entry], runtime: Runtime) -> int:
     return len(history)
 
 
-def _happening(runtime: Runtime) -> Iterator[str]:
-    view = runtime.view()
+def _happening(view: View) -> Iterator[str]:
     yield f"Right now you are {view.activity if view.status == 'working' else view.status}."
     if view.text:
         yield f"Your reply so far:\n{view.text[-4000:]}"

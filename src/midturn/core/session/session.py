@@ -5,36 +5,43 @@ Every command takes effect before its first `await`, so commands act in the orde
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+import asyncio
+import contextlib
+import typing
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, Literal
 
+import anyio
 from msgspec.structs import replace
 
 from midturn.core.base.errors import Cancelled, Conflict, Invalid, ModelError
+from midturn.core.base.ids import new_id
 from midturn.core.journal import notes
 from midturn.core.journal.fork import fork
-from midturn.core.session.timeline import Rewind, standing
-from midturn.core.turn.calls import start_for_user
-from midturn.core.types.events import Event, ModeChanged, Record, StatusChanged
-from midturn.core.types.messages import Entry, Image, Message, TurnResult, When
-from midturn.core.types.model import Model
+from midturn.core.journal.listing import as_title
+from midturn.core.session import runs
+from midturn.core.session.handle import Handle
+from midturn.core.session.runtime import Runtime
+from midturn.core.session.timeline import Rewind
+from midturn.core.types.events import Event, ModeChanged, Paused, Record, Renamed, StatusChanged
+from midturn.core.types.messages import Entry, Image, Message, Mode, TurnResult, When
+from midturn.core.types.model import Model, Request
 from midturn.core.types.view import Answer, JobInfo, Question, View
 
-if TYPE_CHECKING:
-    from midturn.core.session.handle import Handle
-    from midturn.core.session.runtime import Runtime
+CLOSE_SECONDS = 4.9
 
 
 class Session:
     """Get one from `async with agent.session()`. Use it on that event loop, or through `handle()`."""
 
-    def __init__(self, runtime: Runtime, close: Callable[[], Awaitable[None]]) -> None:
-        self.id = runtime.id
+    def __init__(self, runtime: Runtime) -> None:
+        self.id = runtime.state.id
         self._runtime = runtime
-        self._close = close
+        self._journal = runtime.journal
+        self._state = runtime.state
 
     def __repr__(self) -> str:
-        return f"<Session {self.id}: {'closed' if self.closed else self._runtime.status}>"
+        return f"<Session {self.id}: {'closed' if self.closed else self._runtime.turns.status}>"
 
     @property
     def _live(self) -> Runtime:
@@ -51,12 +58,20 @@ class Session:
         *,
         source: Literal["user", "system"] = "user",
         images: Sequence[Image] = (),
+        data: Mapping[str, Any] | None = None,
+        typed: bool = False,
     ) -> Message:
-        """Returns once the message is on disk. If the session is idle, it starts a turn."""
-        runtime = self._live
-        id = runtime.inbox.accept(text, when, id, source, tuple(images))
-        runtime.advance()
-        return await runtime.inbox.stored(id)
+        """Returns once the message is stored. If the session is idle, it starts a turn.
+
+        `data` is for tools to read. A `typed` message comes from the user of the coding agent, so `@path` attaches.
+        """
+        id, data = new_id() if id is None else id, dict(data) if isinstance(data, Mapping) else data
+        message = Message(id=id, text=text, when=when, source=source, images=tuple(images), data=data)
+        if typed and not self._state.mail.get(id):
+            message = await self._live.outbox.prepared(message)
+        self._live.inbox.accept(message)
+        self._runtime.turns.advance()
+        return await self._runtime.inbox.stored(id)
 
     async def steer(self, text: str, when: Literal["now", "step"] = "now", id: str | None = None) -> Message:
         return await self.send(text, when, id)
@@ -64,46 +79,42 @@ class Session:
     async def follow_up(self, text: str, id: str | None = None) -> Message:
         return await self.send(text, "turn", id)
 
-    async def run(self, text: str) -> TurnResult:
-        await self.send(text)
-        return await self.wait()
+    async def run(self, text: str, *, data: Mapping[str, Any] | None = None, typed: bool = False) -> TurnResult:
+        """Send a message and wait. One that comes while another `run` waits is a follow-up, with its own result."""
+        return await runs.run(self._live, lambda when, id: self.send(text, when, id, data=data, typed=typed))
 
-    async def edit(self, id: str, text: str | None = None, when: When | None = None) -> Message:
+    async def edit(self, id: str, text: str | None = None, when: When | None = None, *, typed: bool = False) -> Message:
         """Change a pending message. Raises `Conflict` if it has gone."""
-        message = self._live.inbox.edit(id, text, when)
-        await self._runtime.journal.flush()
+        changes: dict[str, Any] = {"when": when} if when else {}
+        if text is not None:
+            new = replace(self._live.inbox.pending(id), text=text, typed=None)
+            if typed:
+                new = await self._runtime.outbox.prepared(new)
+            changes |= {"text": new.text, "typed": new.typed, "images": tuple(dict.fromkeys(new.images))}
+        message = self._live.inbox.edit(replace(self._runtime.inbox.pending(id), **changes))
+        await self._journal.flush()
         return message
 
     async def withdraw(self, id: str) -> Message:
         """Take a pending message back. Raises `Conflict` if it has gone."""
         message = self._live.inbox.withdraw(id)
-        await self._runtime.journal.flush()
+        await self._journal.flush()
         return message
 
     # The turn
 
     async def wait(self, *, jobs: bool = False) -> TurnResult:
         """The last turn's result, once no follow-up is left. `jobs` outlasts moved-aside jobs and subagents too."""
-        runtime = self._runtime
-        await runtime.gate.changed.until(
-            lambda: (
-                not runtime.turn and not (jobs and runtime.state.result.reason == "done" and runtime.jobs.stoppable())
-            )
-        )
-        result = runtime.state.result
-        if jobs and result.reason == "done" and runtime.state.hushed and runtime.meter:
-            result = replace(result, reason="stopped")  # the stop came after the turn, and ended its jobs
-        await runtime.journal.try_flush()
-        return result
+        return await runs.at_rest(self._runtime, jobs=jobs)
 
     async def stop(self, *, all: bool = False) -> bool:
         """End the turn and what it started, and with `all` the background commands too. Returns once they have ended.
 
         True if this call stopped something. Pending messages are parked.
         """
-        before = self._runtime.journal.feed.seq
-        leases = self._runtime.halt(everything=all)
-        stopped = self._runtime.journal.feed.seq != before
+        before = self._journal.feed.seq
+        leases = self._runtime.turns.halt(everything=all)
+        stopped = self._runtime.outbox.cancel() or self._journal.feed.seq != before
         for lease in leases:
             await lease.wait()
         return stopped
@@ -116,21 +127,22 @@ class Session:
 
     async def pause(self) -> bool:
         """Hold once the running step is over. False if there is no turn to hold."""
-        runtime = self._live
-        if runtime.status != "working":
+        if self._live.turns.status != "working":
             return False
-        runtime.paused = True
-        runtime.publish(StatusChanged(what="pausing"))
+        self._journal.append(Paused())
+        self._journal.publish(StatusChanged(what="pausing"))
+        await self._journal.try_flush()
         return True
 
     async def resume(self) -> bool:
         """Go on after a pause, stop, error, limit or crash, and let parked messages go. False if nothing waits."""
-        resumed = self._live.resume()
-        await self._runtime.journal.try_flush()
+        resumed = self._live.turns.resume()
+        await self._journal.try_flush()
         return resumed
 
     async def answer(self, approval_id: str, answer: Answer) -> None:
-        self._live.root.approvals.answer(approval_id, answer)
+        self._live.approvals.answer(approval_id, answer)
+        await self._runtime.top.journal.flush()
 
     # Side questions
 
@@ -176,52 +188,71 @@ class Session:
 
     async def start_job(self, tool: str, arguments: dict[str, Any]) -> JobInfo:
         """Run a tool for the user, with no approval. The model sees the result with its next request."""
-        return start_for_user(self._live, tool, arguments)
+        return self._live.calls.start_for_user(tool, arguments)
 
     def subagent(self, job_id: int) -> Session:
         """The session of a running subagent, to watch or steer it alone."""
-        job = self._runtime.jobs.find(job_id)
-        if not job or not job.child:
+        self._runtime.jobs.info(job_id)
+        if job_id not in self._runtime.children:
             raise Conflict(f"Job {job_id} is not a running subagent.")
-        return job.child
+        return Session(self._runtime.children[job_id])
 
     # Settings
 
     async def set_model(self, model: Model | str | None = None, *, effort: str | None = None) -> None:
         """From the next step on. The effort "default" leaves it to the service."""
-        runtime = self._live
-        if model is not None:
-            runtime.use_model(model)
-        if effort is not None:
-            if not effort.isalpha():
-                raise Invalid(f"{effort!r} is not a reasoning effort. Try low, medium, high or default.")
-            runtime.effort = None if effort == "default" else effort
-        runtime.publish(StatusChanged(what="model"))
+        self._live.requests.choose(model, effort)
+        self._journal.publish(StatusChanged(what="model"))
+        await self._journal.flush()
+
+    async def set_mode(self, mode: Mode) -> None:
+        """In plan mode, calls that could change something are denied, those awaiting approval included."""
+        if mode not in typing.get_args(Mode):
+            raise Invalid(f"The mode is 'ask', 'auto' or 'plan', not {mode!r}.")
+        top = self._live.top
+        if mode != top.state.mode:
+            top.journal.append(
+                ModeChanged(plan=mode == "plan", auto=top.state.auto if mode == "plan" else mode == "auto")
+            )
+            if mode == "plan":
+                top.approvals.deny_all()
+        await top.journal.flush()
 
     async def set_plan(self, on: bool) -> None:
-        """In plan mode, calls that could change something are denied, those awaiting approval included."""
-        runtime = self._live
-        if on != runtime.state.plan:
-            runtime.journal.append(ModeChanged(plan=on))
-            runtime.inbox.remark(notes.PLAN_ON if on else notes.PLAN_OFF)
-            if on:
-                runtime.approvals.deny_all()
-        await runtime.journal.flush()
+        """Go into plan mode, or back to the mode before it."""
+        await self.set_mode("plan" if on else "auto" if self._runtime.top.state.auto else "ask")
+
+    async def accept_plan(self, mode: Literal["ask", "auto"] = "ask") -> Message:
+        """Have the plan that the view shows as ready carried out, in that mode."""
+        if not self._live.state.plan_ready or mode not in ("ask", "auto"):
+            raise Conflict("There is no finished plan to go on with in that mode.")
+        id = self._runtime.inbox.post(notes.PLAN_ACCEPTED, refusable=True)
+        self._journal.append(ModeChanged(plan=False, auto=mode == "auto"))
+        self._runtime.turns.advance()
+        return await self._runtime.inbox.stored(id)
 
     def set_attended(self, attended: bool) -> None:
         """Say whether anybody can answer approvals. If not, every answer is no."""
-        self._runtime.approvals.attended = attended
-        if not attended:
-            self._runtime.approvals.deny_all()
+        approvals = self._runtime.approvals
+        approvals.attended = attended
+        if not attended and approvals.inherited:  # a no would set to work a turn that nobody here asked for
+            self._runtime.turns.halt()
+        elif not attended:
+            approvals.deny_all()
+
+    async def rename(self, title: str) -> None:
+        """Give it a title for lists. An empty one brings back the start of its first message."""
+        self._live.journal.append(Renamed(title=as_title(self._journal.secrets.mask(title))))
+        await self._journal.flush()
 
     # The history
 
     async def compact(self, focus: str = "") -> None:
         """Summarise the history, now or before the running turn's next step. `wait` outlasts it."""
-        runtime = self._live
-        if runtime.status == "stopping" or runtime.timeline.busy:
+        turns = self._live.turns
+        if turns.status == "stopping" or turns.blocked:
             raise Conflict("The session is busy stopping or undoing. Try again in a moment.")
-        (runtime.turn or runtime.begin("compact")).compaction = focus
+        (turns.current or turns.begin("compact")).compaction = focus
 
     async def rewind(
         self, message_id: str | None = None, *, conversation: bool = True, files: bool = True, preview: bool = False
@@ -242,13 +273,13 @@ class Session:
 
     async def fork(self, message_id: str | None = None) -> str:
         """Copy the conversation, whole or up to just before a message, into a new session. Returns its id."""
-        return await fork(self._live, message_id)
+        return await fork(self._live.journal, self._runtime.setup.store, message_id)
 
     # Looking
 
     def events(self, after: int | None = None) -> AsyncGenerator[Event]:
         """Events from now, or after that `seq` (0 for the whole session), until the session closes."""
-        feed = self._runtime.journal.feed
+        feed = self._journal.feed
         return feed.follow(feed.seq if after is None else after, self._runtime.view)
 
     def view(self) -> View:
@@ -256,41 +287,58 @@ class Session:
 
     def history(self) -> list[Entry]:
         """What the model would be sent now."""
-        return self._runtime.state.history.entries[:]
+        return self._state.history.entries[:]
+
+    def request(self) -> Request:
+        """The same, with the system prompt and the tools of the latest request."""
+        return self._runtime.requests.next()
 
     def transcript(self) -> list[Record]:
         """The records of the conversation as it stands: what was compacted is in, and what was undone is out."""
-        return standing(self._runtime.journal.feed.records)
+        return self._state.conversation.transcript[:]
 
     def messages(self) -> list[Message]:
         """The user's messages in the conversation, which are the places to rewind to."""
-        return [point.message for point in self._runtime.state.history.points]
+        return [point.message for point in self._state.conversation.points]
 
     def pending(self) -> list[Message]:
-        return list(self._runtime.state.pending.values())
+        return list(self._state.mail.pending.values())
 
     def jobs(self) -> list[JobInfo]:
-        return list(self._runtime.state.jobs.values())
+        return list(self._state.jobs.values())
 
     def questions(self) -> list[Question]:
-        return [self._runtime.questions.get(id) for id in self._runtime.state.questions]
+        return [self._runtime.questions.get(id) for id in self._state.questions]
 
     def warn(self, text: str) -> None:
         """Show the user a warning, once."""
-        self._runtime.warn(text)
+        self._journal.warn(text)
 
     # Ownership
 
     def handle(self) -> Handle:
         """The same commands for other threads."""
-        from midturn.core.session.handle import Handle
-
-        return Handle(self)
+        return Handle(self, self._runtime.loop)
 
     @property
     def closed(self) -> bool:
-        return self._runtime.gate.cancelled
+        return self._runtime.root.cancelled
 
     async def close(self) -> None:
-        """Stop everything and let the session go. Leaving the `async with` does this too."""
-        await self._close()
+        """Stop everything and let the session go. Leaving the `async with` does this too.
+
+        An approval for a call that has not started stays open, for whoever reopens the session.
+        """
+        self._runtime.shut()
+        with anyio.CancelScope(shield=True), contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._runtime.released.wait(), CLOSE_SECONDS)
+
+    async def hand_over(self, seconds: float) -> None:
+        """Close once the running step is over, or after `seconds`. Whoever opens it next goes on with its work."""
+        self._runtime.turns.wind_down()
+        try:
+            with anyio.move_on_after(seconds):
+                await self._journal.changed.until(lambda: self._runtime.turns.wound_down)
+        finally:
+            self._runtime.shut(hand_over=True)
+        await self.close()

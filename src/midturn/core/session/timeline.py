@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import anyio
 from msgspec import Struct
 
 from midturn.core.base.errors import Conflict, MidturnError, NotFound, describe
 from midturn.core.base.leases import Lease, Root
+from midturn.core.base.signal import Signal
 from midturn.core.journal import notes
-from midturn.core.journal.history import Point
-from midturn.core.types.events import Checkpointed, Delivered, FileVersions, Record, Redone, Rewound
+from midturn.core.journal.conversation import Point
+from midturn.core.session.turns import Turns
+from midturn.core.types.checkpoints import Checkpoints
+from midturn.core.types.events import Checkpointed, FileVersions, Record, Redone, Rewound
 from midturn.core.types.messages import Message
-from midturn.core.types.setup import Checkpoints
-
-if TYPE_CHECKING:
-    from midturn.core.session.runtime import Runtime
+from midturn.core.work.inbox import Inbox
+from midturn.core.work.jobs import Jobs
 
 T = TypeVar("T")
 
@@ -46,45 +46,47 @@ class Rewind(Struct, frozen=True, kw_only=True):
 
 
 class Timeline:
-    def __init__(self, runtime: Runtime, checkpoints: Checkpoints | None) -> None:
-        self.busy = False
-        """While files are being put back, no turn starts."""
-        self._runtime = runtime
+    def __init__(self, inbox: Inbox, jobs: Jobs, turns: Turns, checkpoints: Checkpoints | None) -> None:
+        self._inbox, self._jobs, self._turns = inbox, jobs, turns
+        self._journal = inbox.journal
+        self._state = inbox.journal.state
         self._checkpoints = checkpoints
-        # A turn's closing checkpoint should outlive the session's gate, or the last turn could not be undone.
-        self._gate = Root(lambda _: None)
+        # A turn's closing checkpoint should outlive the session's root, or the last turn could not be undone.
+        self._root = Root(Signal(), lambda _: None)
         self._before: Lease[str | None] | None = None
         self._after: Lease[Any] | None = None
         self._needed = anyio.Event()
         self._off = "" if checkpoints else "This session keeps no checkpoints, so files are not put back."
+        turns.on_start.append(self._turn_started)
+        turns.on_end.append(self._turn_ended)
 
-    def turn_started(self) -> None:
+    def _turn_started(self) -> None:
         if self._checkpoints:
             self._needed = anyio.Event()
-            self._before = self._gate.start("a checkpoint", partial(self._take_before, self._needed))
+            self._before = self._root.start("a checkpoint", partial(self._take_before, self._needed))
 
     async def before_write(self) -> None:
         if before := self._before:
             self._needed.set()
             await before.wait()
-            state = self._runtime.state
+            state = self._state
             taken = before.result() if before.completed and before is self._before else None
-            if taken and state.turn not in state.history.checkpoints:
-                self._runtime.journal.append(Checkpointed(turn=state.turn, before=taken))
+            if taken and state.turn not in state.conversation.checkpoints:
+                self._journal.append(Checkpointed(turn=state.turn, before=taken))
 
-    def turn_ended(self) -> None:
+    def _turn_ended(self) -> None:
         before, self._before = self._before, None
         if before and not self._needed.is_set():
             before.cancel()
-        state = self._runtime.state
-        if opening := state.history.checkpoints.get(state.turn):
-            self._after = self._gate.start("a checkpoint", partial(self._take_after, opening))
+        state = self._state
+        if opening := state.conversation.checkpoints.get(state.turn):
+            self._after = self._root.start("a checkpoint", partial(self._take_after, opening))
 
     async def close(self, seconds: float) -> None:
         with anyio.move_on_after(seconds):
             await self._settle()
-        self._gate.cancel()
-        await self._gate.wait()
+        self._root.cancel()
+        await self._root.wait()
 
     async def rewind(self, message_id: str | None, *, conversation: bool, files: bool, preview: bool) -> Rewind:
         if preview:
@@ -92,8 +94,8 @@ class Timeline:
         return await self._exclusively(partial(self._rewind, self._point(message_id), conversation, files))
 
     async def redo(self, *, preview: bool) -> Rewind:
-        undone = self._runtime.state.history.undone
-        if not undone or not (message := self._runtime.state.message(undone[-1].record.message_id)):
+        undone = self._state.conversation.undone
+        if not undone or not (message := self._state.mail.get(undone[-1].record.message_id)):
             raise Conflict("There is nothing to redo. An undo can be taken back until the next message.")
         record = undone[-1].record
         wanted = {path: (new, old) for path, (old, new) in record.files.items()}
@@ -111,13 +113,13 @@ class Timeline:
         await self._settle()
         if not self._checkpoints or self._off:
             raise Conflict(self._off)
-        if not (spans := self._runtime.state.history.checkpoints):
+        if not (spans := self._state.conversation.checkpoints):
             return ""
         span = spans[max(spans)]
         return await self._checkpoints.diff(span.before, span.after or await self._checkpoints.take())
 
     async def _rewind(self, point: Point, conversation: bool, files: bool) -> Rewind:
-        jobs = [job for job in self._runtime.jobs.running if job.info and job.info.turn >= point.turn]
+        jobs = [job for job in self._jobs.running if job.info and job.info.turn >= point.turn]
         for job in jobs:
             job.report = "none" if conversation else "quiet"
             job.cancel("stop")
@@ -125,17 +127,17 @@ class Timeline:
             await job.lease.wait()
         plan, versions = await self._plan(point, conversation, files)
         if conversation:
-            self._runtime.jobs.forget_notices(since_turn=point.turn)
+            self._jobs.forget_notices(since_turn=point.turn)
         record = Rewound(message_id=point.message.id, conversation=conversation, files=versions)
         await self._apply(record, versions, tell_model=not conversation)
         return plan
 
     async def _exclusively(self, work: Callable[[], Awaitable[T]]) -> T:
         """Stop the turn, then do `work` to its end even if the caller goes away."""
-        if self.busy:
+        if self._turns.blocked:
             raise Conflict("An undo or redo is already under way.")
-        self.busy = True
-        stopping = self._runtime.halt() if self._runtime.turn else []
+        self._turns.blocked = True
+        stopping = self._turns.halt() if self._turns.current else []
 
         async def run() -> T:
             for lease in stopping:
@@ -143,10 +145,10 @@ class Timeline:
             return await work()
 
         def end(_: Lease[T]) -> None:
-            self.busy = False
-            self._runtime.advance()
+            self._turns.blocked = False
+            self._turns.advance()
 
-        lease = self._runtime.gate.start("an undo", run, end)
+        lease = self._jobs.root.start("an undo", run, end)
         await lease.wait()
         return lease.result()
 
@@ -154,7 +156,7 @@ class Timeline:
         wanted: FileVersions = {}
         await self._settle()
         if files and self._checkpoints:
-            spans = [span for turn, span in self._runtime.state.history.checkpoints.items() if turn >= point.turn]
+            spans = [span for turn, span in self._state.conversation.checkpoints.items() if turn >= point.turn]
             for span, following in zip(spans, [*spans[1:], None], strict=False):
                 after = span.after or (following.before if following else await self._checkpoints.take())
                 for path, (old, new) in (await self._checkpoints.changes(span.before, after)).items():
@@ -178,22 +180,22 @@ class Timeline:
         return Rewind(message=message, conversation=conversation, files=files, left_alone=left, note=note), versions
 
     async def _apply(self, record: Record, versions: FileVersions, *, tell_model: bool) -> None:
-        await self._runtime.journal.flush()  # a failing disk should show before anything has changed
-        self._runtime.journal.append(record)
+        await self._journal.flush()  # a failing disk should show before anything has changed
+        self._journal.append(record)
         if versions and tell_model:
-            self._runtime.inbox.remark(notes.files_rewound(list(versions)))
-        await self._runtime.journal.flush()
+            self._inbox.remark(notes.files_rewound(list(versions)))
+        await self._journal.flush()
         if versions and self._checkpoints:
             with anyio.CancelScope(shield=True):
                 await self._checkpoints.restore({path: new for path, (_, new) in versions.items()})
 
     def _point(self, message_id: str | None) -> Point:
         """That message, or else the one that began the last turn."""
-        points = self._runtime.state.history.points
+        points = self._state.conversation.points
         if not points and message_id is None:
             raise Conflict("There is nothing to undo.")
         for point in points:
-            if point.message.id == message_id if message_id else point.turn == points[-1].turn:
+            if point.turn == points[-1].turn if message_id is None else point.message.id == message_id:
                 return point
         raise NotFound(f"The conversation has no message {message_id!r} from the user.")
 
@@ -208,7 +210,7 @@ class Timeline:
 
     async def _take_after(self, opening: Checkpointed) -> None:
         if after := await self._take():
-            self._runtime.journal.append(Checkpointed(turn=opening.turn, before=opening.before, after=after))
+            self._journal.append(Checkpointed(turn=opening.turn, before=opening.before, after=after))
 
     async def _take(self) -> str | None:
         assert self._checkpoints
@@ -216,35 +218,7 @@ class Timeline:
             taken = await self._checkpoints.take()
         except (MidturnError, OSError) as error:
             self._off = describe(error)
-            self._runtime.warn(self._off)
+            self._journal.warn(self._off)
             return None
         self._off = ""
         return taken
-
-
-def standing(records: list[Record]) -> list[Record]:
-    """The records that no rewind has taken out of the conversation."""
-    kept: list[Record] = []
-    undone: list[list[Record]] = []
-    for record in records:
-        if isinstance(record, Rewound):
-            undone.append(kept)
-            with contextlib.suppress(StopIteration):
-                kept = _before(kept, record.message_id) if record.conversation else kept
-        elif isinstance(record, Redone):
-            kept = undone.pop() if undone else kept
-        else:
-            kept.append(record)
-    return kept
-
-
-def _before(records: list[Record], message_id: str) -> list[Record]:
-    at, record, index = next(
-        (at, record, index)
-        for at, record in enumerate(records)
-        if isinstance(record, Delivered)
-        for index, message in enumerate(record.messages)
-        if message.id == message_id
-    )
-    earlier = record.messages[:index]
-    return records[:at] + ([Delivered(seq=record.seq, at=record.at, messages=earlier)] if earlier else [])

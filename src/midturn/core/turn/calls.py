@@ -2,68 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from midturn.core.base import threads
 from midturn.core.base.errors import NotFound, StorageError, ToolError, describe
 from midturn.core.journal import notes
+from midturn.core.journal.journal import Journal
+from midturn.core.turn.requests import Requests
+from midturn.core.turn.turn import Turn
 from midturn.core.types.events import CallEnded, CallStarted
-from midturn.core.types.messages import Call, Result
-from midturn.core.types.tool import Tool
+from midturn.core.types.messages import Call, CallCause, Result
+from midturn.core.types.tool import Tool, ToolContext, telling_argument
 from midturn.core.types.view import JobInfo
-from midturn.core.work.context import ToolContext
-from midturn.core.work.jobs import Job
-
-if TYPE_CHECKING:
-    from midturn.core.session.runtime import Runtime
-    from midturn.core.turn.turn import Turn
+from midturn.core.work.approvals import Approvals
+from midturn.core.work.job import Job, one_line
+from midturn.core.work.jobs import Jobs
 
 
-async def run_calls(turn: Turn) -> None:
-    """Return when every call has a result, though some may run on as jobs."""
-    runtime = turn.runtime
-    turn.activity = "running tools"
-    for batch in _batches(list(turn.unstarted.values()), runtime.tools):
-        if runtime.inbox.user_interrupts:
-            break
-        turn.lease.check()
-        jobs = [_start(turn, call) for call in batch]
+@dataclass(frozen=True, kw_only=True)
+class Calls:
+    jobs: Jobs
+    requests: Requests
+    approvals: Approvals
+    context: Callable[[Job, dict[str, Any]], ToolContext]
+    in_plan_mode: Callable[[], bool]
+    before_write: Callable[[], Awaitable[None]]
+    refusal_halts: bool
+
+    async def run(self, turn: Turn, refused: Iterable[str | None] = ()) -> None:
+        """Return when every call has a result, though some may run on as jobs."""
+        turn.activity = "running tools"
+        cause: CallCause | None = None
+        for batch in _batches(list(turn.record.unstarted.values()), self.requests.tools):
+            if cause or turn.inbox.user_interrupts:
+                break
+            turn.lease.check()
+            cause = await self._watch(turn, [self._start(turn, call, call.id in refused) for call in batch])
+        skip(turn.journal, turn.record.unstarted.values(), cause or "steer")
+
+    async def take_over(self, turn: Turn) -> None:
+        """Start the calls that an earlier owner left, unless they may rely on one that it did not finish."""
+        if not turn.record.unstarted:
+            return
+        step = turn.state.history.latest_step
+        broken = step and any(result.outcome in ("unknown", "interrupted") for result in step.results)
+        if broken and not turn.state.approval and not turn.record.answers:
+            skip(turn.journal, turn.record.unstarted.values(), "handover")
+            return
+        await turn.journal.changed.until(lambda: not self.approvals.inherited or turn.inbox.user_interrupts)
+        self.approvals.drop_inherited()
+        await self.requests.load(turn.lease)
+        await self.run(turn, self.approvals.recall())
+
+    def start_for_user(self, name: str, arguments: dict[str, Any]) -> JobInfo:
+        if not (tool := self.requests.tools.get(name)):
+            raise NotFound(f"This session has no {name} tool.")
+        parsed = tool.parse(arguments)
+        job = self.jobs.spawn(
+            name, tool.title(arguments), "aside", lambda job: tool.run(self.context(job, parsed)), by_user=True
+        )
+        job.tool = tool
+        assert job.info
+        return job.info
+
+    async def _watch(self, turn: Turn, jobs: list[Job]) -> CallCause | None:
+        """Wait for a batch. Returns why the calls after it must not start: they may rely on one that was cut."""
         steered = False
+
+        def refused() -> bool:
+            return self.refusal_halts and any(job.cause == "refusal" for job in jobs)
+
         while waiting := [job for job in jobs if job.foreground]:
-            steered = steered or runtime.inbox.user_interrupts
-            delays = [delay for job in waiting if (delay := _steer(runtime, job))]
+            steered = steered or turn.inbox.user_interrupts  # which stands, even if the steer is withdrawn
+            for job in waiting if refused() else ():
+                if job.started is None and not job.cause:
+                    job.cancel("refusal")
+            delays = [delay for job in waiting if (delay := _steer(turn, job))]
             if any(job.foreground for job in waiting):
-                await runtime.gate.changed.wait(min(delays, default=None))
-        if steered:  # even if the steer was withdrawn since: later calls may rely on those that it cut
-            break
-    skip_calls(turn, "a new message arrived")
+                await turn.journal.changed.wait(min(delays, default=None))
+        return "steer" if steered else "refusal" if refused() else None
+
+    def _start(self, turn: Turn, call: Call, refused: bool) -> Job:
+        arguments, tool = msgspec.json.decode(call.arguments), self.requests.tools.get(call.name)
+        title = (tool.title if tool else telling_argument)(arguments)
+        work = partial(self._perform, turn, call, arguments, refused)
+        sender = turn.inbox.context_of(turn.state.conversation.latest)
+        job = sender.run(self.jobs.start, turn.lease, work, call.name, title, call.id)
+        job.tool = tool
+        return job
+
+    async def _perform(self, turn: Turn, call: Call, arguments: dict[str, Any], refused: bool, job: Job) -> None:
+        if not (tool := job.tool):
+            raise ToolError(
+                f"There is no tool {call.name!r}. The tools are: {', '.join(self.requests.tools) or 'none'}."
+            )
+        if call.malformed is not None:
+            raise ToolError(f"The arguments must be one JSON object. Call it again. You sent: {call.malformed[:500]}")
+        context = self.context(job, tool.parse(arguments))
+
+        if reason := notes.REFUSED if refused else await self._objection(turn, job, context):
+            job.cause = "refusal" if refused else job.cause
+            await job.keep("denied", f"Denied: {reason}")
+            return
+        turn.journal.append(CallStarted(call_id=call.id, name=call.name, title=job.title))
+        try:
+            await turn.journal.flush(patiently=True)
+        except StorageError as error:
+            await job.keep("not_started", f"Not started: {error}")
+            return
+
+        job.begin()
+        result = await job.conclude(partial(tool.run, context))
+
+        for hook in turn.hooks("after_call"):
+            try:
+                text = await job.lease.run("an after-call hook", partial(threads.call, hook, context, result))
+            except Exception as error:
+                text = f"{result.text}\n[A hook failed after this call: {describe(error)}]"
+            if text is not None:
+                result = await job.keep(result.outcome, text)
+
+    async def _objection(self, turn: Turn, job: Job, context: ToolContext) -> str | None:
+        """Why the call may not run. Plan mode can come on during any of these waits, so it is looked at around each."""
+        tool = context.tool
+        looks = tool.read_only or bool(context.mode == "plan" and tool.only_looks and await tool.only_looks(context))
+
+        def plan_mode() -> str | None:
+            return notes.PLAN_DENIES if not looks and (context.mode == "plan" or self.in_plan_mode()) else None
+
+        for hook in turn.hooks("before_call"):
+            if reason := plan_mode() or await job.lease.run("a before-call hook", partial(threads.call, hook, context)):
+                return plan_mode() or str(reason)
+        if not looks and not plan_mode():
+            await self.before_write()
+        return plan_mode()
 
 
-def skip_calls(turn: Turn, because: str) -> None:
-    """Give the calls that were never started their result."""
-    for call in turn.unstarted.values():
-        result = Result(call.id, "not_started", f"Not started: {because}.")
-        title = turn.runtime.secrets.mask(_title(msgspec.json.decode(call.arguments)))[:200]
-        turn.runtime.journal.append(CallEnded(result=result, name=call.name, title=title))
-    turn.unstarted.clear()
-
-
-def start_for_user(runtime: Runtime, name: str, arguments: dict[str, Any]) -> JobInfo:
-    if not (tool := runtime.tools.get(name)):
-        raise NotFound(f"This session has no {name} tool.")
-    parsed = tool.parse(arguments)
-
-    async def work(context: ToolContext) -> object:
-        context.arguments, context.job.tool = parsed, tool
-        return await tool.run(context)
-
-    job = runtime.jobs.spawn(name, f"the user ran: {_title(arguments)}", "aside", work, report="quiet")
-    assert job.info
-    return job.info
+def skip(journal: Journal, calls: Iterable[Call], cause: CallCause) -> None:
+    """Give calls that were never started their result."""
+    for call in list(calls):
+        result = Result(call.id, "not_started", f"Not started: {notes.BECAUSE[cause]}.")
+        title = one_line(journal.secrets.mask(telling_argument(msgspec.json.decode(call.arguments))))
+        journal.append(CallEnded(result=result, name=call.name, title=title, cause=cause))
 
 
 def _batches(calls: list[Call], tools: dict[str, Tool]) -> Iterator[list[Call]]:
@@ -79,12 +164,12 @@ def _batches(calls: list[Call], tools: dict[str, Tool]) -> Iterator[list[Call]]:
         yield batch
 
 
-def _steer(runtime: Runtime, job: Job) -> float | None:
+def _steer(turn: Turn, job: Job) -> float | None:
     """Apply the pending steers to a call. If it is too young for that, return the seconds until it is not."""
-    inbox, steering = runtime.inbox, runtime.setup.steering
+    inbox, steering = turn.inbox, turn.inbox.steering
     if job.lease.cancelled or not inbox.anyone_interrupts:
         return None
-    if job.started is None or job.tool is None:
+    if job.started is None or job.tool is None or job.asking:
         if inbox.user_interrupts:
             job.cancel("steer")
         return None
@@ -98,62 +183,3 @@ def _steer(runtime: Runtime, job: Job) -> float | None:
     else:
         job.cancel("steer")
     return None
-
-
-def _start(turn: Turn, call: Call) -> Job:
-    arguments = msgspec.json.decode(call.arguments)
-    work = partial(_perform, turn.runtime, call, arguments)
-    del turn.unstarted[call.id]
-    return Job(turn.runtime, turn.lease, work, name=call.name, title=_title(arguments), call_id=call.id)
-
-
-async def _perform(runtime: Runtime, call: Call, arguments: dict[str, Any], job: Job) -> None:
-    tool = job.tool = runtime.tools.get(call.name)
-    if not tool:
-        raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(runtime.tools) or 'none'}.")
-    if call.malformed is not None:
-        raise ToolError(f"The arguments must be one JSON object. Call it again. You sent: {call.malformed[:500]}")
-    context = ToolContext(runtime, job, tool.parse(arguments))
-
-    if reason := await _objection(tool, context):
-        await job.keep("denied", f"Denied: {reason}")
-        return
-    runtime.journal.append(CallStarted(call_id=call.id, name=call.name, title=job.title))
-    try:
-        await runtime.journal.flush()
-    except StorageError as error:
-        await job.keep("not_started", f"Not started: {error}")
-        return
-
-    job.begin()
-    result = await job.conclude(partial(tool.run, context))
-
-    for hook in runtime.hooks("after_call"):
-        try:
-            text = await job.lease.run("an after-call hook", partial(threads.call, hook, context, result))
-        except Exception as error:
-            text = f"{result.text}\n[A hook failed after this call: {describe(error)}]"
-        if text is not None:
-            result = await job.keep(result.outcome, text)
-
-
-async def _objection(tool: Tool, context: ToolContext) -> str | None:
-    """Why the call may not run. Plan mode can come on during any of these waits, so it is looked at around each."""
-    runtime = context.runtime
-
-    def plan_mode() -> str | None:
-        return notes.PLAN_DENIES if runtime.root.state.plan and not tool.read_only else None
-
-    for hook in runtime.hooks("before_call"):
-        reason = plan_mode() or await context.job.lease.run("a before-call hook", partial(threads.call, hook, context))
-        if reason:
-            return plan_mode() or str(reason)
-    if not tool.read_only and not plan_mode():
-        await runtime.root.timeline.before_write()
-    return plan_mode()
-
-
-def _title(arguments: dict[str, Any]) -> str:
-    """The argument that says most about a call."""
-    telling = (arguments.get(name) for name in ("command", "pattern", "path", "description"))
-    return str(next((v for v in (*telling, *arguments.values()) if isinstance(v, str | int) and v != ""), ""))

@@ -6,6 +6,9 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from midturn.core.journal.journal import Journal
+from midturn.core.turn.endings import Ending
+from midturn.core.types.events import Spent
 from midturn.core.types.messages import Usage
 from midturn.core.types.setup import Limits
 
@@ -24,18 +27,18 @@ class Meter:
     def seconds(self) -> float:
         return self._seconds + (0 if self._since is None else time.monotonic() - self._since)
 
-    def exceeded(self) -> str | None:
+    def exceeded(self) -> Ending | None:
         """The limit that rules out another request, if any."""
         if self._limits.max_steps is not None and self.steps >= self._limits.max_steps:
-            return f"Reached the limit of {self._limits.max_steps} steps (max-steps)."
+            return Ending("limit", f"Reached the limit of {self._limits.max_steps} steps (max-steps).", "steps")
         return self.overspent()
 
-    def overspent(self) -> str | None:
+    def overspent(self) -> Ending | None:
         limits = self._limits
         if limits.max_tokens is not None and self.usage.tokens >= limits.max_tokens:
-            return f"Reached the limit of {limits.max_tokens:,} tokens (max-tokens)."
+            return Ending("limit", f"Reached the limit of {limits.max_tokens:,} tokens (max-tokens).", "tokens")
         if limits.max_cost is not None and (self.usage.cost or 0) >= limits.max_cost:
-            return f"Reached the cost limit of ${limits.max_cost:g} (max-cost)."
+            return Ending("limit", f"Reached the cost limit of ${limits.max_cost:g} (max-cost).", "cost")
         return None
 
     def set_alarm(self, seconds: float | None, ring: Callable[[], None]) -> None:
@@ -56,3 +59,30 @@ class Meter:
     def _ring(self, ring: Callable[[], None]) -> None:
         del self._alarms[ring]
         ring()
+
+
+class Budget:
+    """A session's spending. A subagent spends from the budget of each session above it too."""
+
+    def __init__(self, journal: Journal, limits: Limits, above: Budget | None) -> None:
+        self.limits = limits
+        self.meter = Meter(limits)
+        """The latest turn's. Subagents go on spending from it after that turn has ended."""
+        self._journal = journal
+        self._above = above
+
+    def limit_reached(self) -> Ending | None:
+        return self.meter.exceeded() or self._overspent_above()
+
+    def charge(self, usage: Usage, *, recorded: bool = False, against_limits: bool = True) -> None:
+        if usage == Usage():
+            return
+        if not recorded:
+            self._journal.append(Spent(usage=usage))
+        if against_limits:
+            self.meter.usage += usage
+        if self._above:
+            self._above.charge(usage, against_limits=against_limits)
+
+    def _overspent_above(self) -> Ending | None:
+        return (self._above.meter.overspent() or self._above._overspent_above()) if self._above else None

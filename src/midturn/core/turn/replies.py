@@ -6,112 +6,117 @@ from functools import partial
 
 import anyio
 
-from midturn.core.base.errors import MidturnError, ModelError, describe
+from midturn.core.base.errors import ModelError, describe
 from midturn.core.base.leases import Lease
-from midturn.core.journal import notes
-from midturn.core.turn.calls import skip_calls
+from midturn.core.journal.history import simplified
+from midturn.core.turn import symptoms
+from midturn.core.turn.calls import skip
 from midturn.core.turn.compaction import Compactor
-from midturn.core.turn.retries import Backoff
-from midturn.core.turn.turn import Ending, Turn
-from midturn.core.types.events import Replied, StepStarted, TextDelta, ThinkingDelta
-from midturn.core.types.messages import Cut, calls_in, text_in
+from midturn.core.turn.endings import Failed
+from midturn.core.turn.judge import Reply
+from midturn.core.turn.requests import Requests
+from midturn.core.turn.turn import Turn
+from midturn.core.types.events import Replied, Simplified, StepStarted, TextDelta, ThinkingDelta
+from midturn.core.types.messages import Cut, calls_in
 from midturn.core.types.model import Channel, Draft, Finish
 
 _CUT_BY: dict[Finish, Cut] = {"length": "length", "refusal": "stop"}
 
 
 class Replies:
-    def __init__(self, turn: Turn, compactor: Compactor) -> None:
-        self.verdict: Ending | None = None
-        """Set if the latest reply leaves the turn no way on."""
+    def __init__(self, turn: Turn, requests: Requests, compactor: Compactor) -> None:
         self._turn = turn
-        self._runtime = turn.runtime
+        self._journal = turn.journal
+        self._requests = requests
         self._compactor = compactor
-        self._backoff = Backoff(turn.runtime)
+        self._backoff = requests.backoff()
         self._remedied: set[str] = set()
-        self._overran = False
 
-    async def request(self) -> bool:
-        """Make one attempt. Returns whether a reply came to its end, and raises if there is no hope of one."""
-        turn, runtime = self._turn, self._runtime
-        if runtime.inbox.user_interrupts:
-            return False
-        runtime.configure()
-        model = runtime.model
-        draft: Draft = Draft(lambda channel, text: self._show(draft, channel, text), runtime.state.history.call_ids)
+    async def request(self) -> Reply | None:
+        """Make one attempt. Returns the reply if it came to its end, and raises if there is no hope of one."""
+        turn, requests = self._turn, self._requests
+        if turn.inbox.user_interrupts:
+            return None
+        requests.configure()
+        model = requests.model
+        draft: Draft = Draft(lambda channel, text: self._show(draft, channel, text), turn.state.history.call_ids)
         turn.draft, turn.activity = draft, "waiting for the model"
-        runtime.publish(StepStarted(step=turn.meter.steps + 1, model=model.name))
-        stream = partial(model.stream, runtime.request(), draft)
+        self._journal.publish(StepStarted(step=turn.budget.meter.steps + 1, model=model.name))
+        stream = partial(model.stream, requests.next(), draft)
         lease = turn.lease.start("the model's reply", stream, partial(self._record, draft, model.name))
 
-        await runtime.gate.changed.until(lambda: lease.ended or runtime.inbox.user_interrupts)
+        await self._journal.changed.until(lambda: lease.ended or turn.inbox.user_interrupts)
         lease.cancel()
         await lease.wait()
         turn.lease.check()
 
         if lease.completed:
-            self._judge(lease.result(), draft)
-        elif lease.error and not lease.cancelled:
+            turn.budget.meter.steps += 1
+            turn.owed = bool(turn.record.unstarted)
+            self._start_afresh()
+            return Reply(lease.result(), draft)
+        if lease.error and not lease.cancelled:
             await self._recover(lease.error)
-        return lease.completed
+        return None
 
     def _show(self, draft: Draft, channel: Channel, text: str) -> None:
         if self._turn.draft is draft:
             self._turn.activity = "writing" if channel == "text" else "thinking"
-            self._runtime.publish(TextDelta(text=text) if channel == "text" else ThinkingDelta(text=text))
+            self._journal.publish(TextDelta(text=text) if channel == "text" else ThinkingDelta(text=text))
 
     def _record(self, draft: Draft, model: str, lease: Lease[Finish]) -> None:
-        turn, parts = self._turn, draft.parts()
+        turn = self._turn
         cut: Cut | None
         if lease.completed:
             cut = _CUT_BY.get(lease.result())
+        elif turn.lease.cancelled:
+            cut = "error" if turn.leaving else "stop"  # the next owner asks again, as after a failed connection
         else:
-            cut = "stop" if turn.lease.cancelled else "steer" if lease.cancelled else "error"
+            cut = "steer" if lease.cancelled else "error"
+        parts = symptoms.without_rambling(draft.parts()) if cut == "length" else draft.parts()
         turn.draft = None
-        if parts or lease.completed:
-            turn.text = text_in(parts)
-        turn.unstarted = {call.id: call for call in calls_in(parts)}
-        self._runtime.journal.append(Replied(parts=parts, model=model, usage=draft.usage, cut=cut))
-        self._runtime.charge(draft.usage, recorded=True)
+        self._journal.append(Replied(parts=parts, model=model, usage=draft.usage, cut=cut))
+        turn.budget.charge(draft.usage, recorded=True)
         if cut and cut != "length":
-            skip_calls(turn, "its reply was cut off")
-
-    def _judge(self, finish: Finish, draft: Draft) -> None:
-        turn = self._turn
-        turn.meter.steps += 1
-        turn.owed = bool(turn.unstarted)
-        self._backoff = Backoff(self._runtime)
-        self._remedied.clear()
-        if self._runtime.setup.limits.max_cost is not None and draft.usage.cost is None:
-            self._runtime.warn(f"The price of {self._runtime.model.name} is not known, so max-cost cannot be enforced.")
-        overran_before, self._overran = self._overran, finish == "length"
-        if finish == "refusal":
-            self.verdict = Ending("error", "The model service refused to answer. Reword the request, or /undo it.")
-        elif finish == "pause":
-            turn.owed = True
-            self._runtime.inbox.remark(notes.GO_ON)
-        elif finish == "length" and not turn.owed:
-            # A call that did not fit may fit in pieces, so the model gets one more try at it.
-            turn.owed = draft.writing is not None and not overran_before
-            if not turn.owed:
-                self.verdict = Ending("limit", "The reply reached the model's output limit. Resume to get the rest.")
-        elif not draft.parts():
-            self._runtime.warn("The model's reply was empty.", once=False)
+            skip(self._journal, calls_in(parts), "cut")
 
     async def _recover(self, error: BaseException) -> None:
         """Do what gives the next attempt a chance, or raise."""
-        runtime = self._runtime
         if not isinstance(error, ModelError):
-            raise MidturnError(f"The model {runtime.model.name} failed: {describe(error)}") from error
-        if error.kind == "transient":
-            self._turn.activity = "waiting to retry"
-            with anyio.move_on_after(self._backoff.delay(error)):
-                await runtime.gate.changed.until(lambda: runtime.inbox.user_interrupts)
-            return
-        if error.kind == "fatal" or error.kind in self._remedied:
+            error = ModelError(f"The model {self._requests.model.name} failed: {describe(error)}")
+        try:
+            await (self._wait(error) if error.kind == "transient" else self._remedy(error))
+        except ModelError as failure:
+            if not self._requests.can_fall_back:
+                raise Failed("model", str(failure)) from error
+            self._requests.fall_back(True)
+            self._journal.warn(f"{failure} {self._requests.model.name} takes over for this turn.", once=False)
+            self._start_afresh()
+
+    async def _wait(self, error: ModelError) -> None:
+        if self._requests.can_fall_back and (self._backoff.attempt or error.retry_after):
             raise error
-        self._remedied.add(error.kind)
-        if error.kind == "signature":
-            runtime.configure(anew=True)
-        else:
+        self._turn.activity = "waiting to retry"
+        with anyio.move_on_after(self._backoff.delay(error)):
+            await self._journal.changed.until(lambda: self._turn.inbox.user_interrupts)
+
+    async def _remedy(self, error: ModelError) -> None:
+        """Each is tried once."""
+        kind, entries = error.kind, self._turn.state.history.entries
+        if kind in self._remedied:
+            raise error
+        self._remedied.add(kind)
+        if kind == "signature":
+            self._requests.configure(anew=True)
+        elif kind == "overflow":
             await self._compactor.run_after_overflow(error)
+        elif (kind == "image" or kind == "call") and simplified(entries, kind) != entries:
+            self._journal.append(Simplified(what=kind))
+            cure = "The images are left out" if kind == "image" else "The earlier calls are retold as text"
+            self._journal.warn(f"{error} {cure} from here on.", once=False)
+        else:
+            raise error
+
+    def _start_afresh(self) -> None:
+        self._backoff = self._requests.backoff()
+        self._remedied.clear()

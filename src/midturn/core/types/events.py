@@ -8,15 +8,27 @@ name in snake case.
 from __future__ import annotations
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from midturn.core.types.messages import Cut, Entry, Message, Outcome, Part, Reason, Result, Usage
+from midturn.core.types.messages import (
+    CallCause,
+    Cut,
+    Entry,
+    Message,
+    Outcome,
+    Part,
+    Reason,
+    Result,
+    Todo,
+    TurnCause,
+    Usage,
+)
 from midturn.core.types.model import ToolSpec
 from midturn.core.types.view import Answer, Approval, JobInfo, Question, View
 
-FORMAT = 1
+FORMAT = 2
 
 
 def snake_case(name: str) -> str:
@@ -41,10 +53,33 @@ class Created(Record, kw_only=True):
     id: str
     folder: str
     parent: str | None = None
+    metadata: dict[str, Any] = {}
+    given: dict[str, str] = {}
+    """The model, effort and mode that flags or arguments insisted on."""
 
 
-class Opened(Record):
-    """A process has taken the session over. Whatever was still running before this record died with the last one."""
+class Opened(Record, kw_only=True):
+    """The session has a new owner. Whatever was still running before this record is out of its reach."""
+
+    cause: Literal["open", "takeover", "fork"] = "open"
+    """After a `takeover`, the turn that was running goes on."""
+    format: int = 1
+    given: dict[str, str] = {}
+
+
+class Suspended(Record):
+    """The owner has let the session go with work to do, which the next owner takes up."""
+
+
+class Renamed(Record, kw_only=True):
+    title: str
+
+
+class Chosen(Record, kw_only=True):
+    """The model and the reasoning effort, from the next request on."""
+
+    model: str
+    effort: str | None
 
 
 class Configured(Record, kw_only=True):
@@ -57,6 +92,12 @@ class Configured(Record, kw_only=True):
 
 class ModeChanged(Record, kw_only=True):
     plan: bool
+    auto: bool = False
+    """It is kept during plan mode, for when that ends."""
+
+
+class TodosChanged(Record, kw_only=True):
+    todos: tuple[Todo, ...]
 
 
 class Spent(Record, kw_only=True):
@@ -78,6 +119,8 @@ class Edited(Record, kw_only=True):
 
 class Withdrawn(Record, kw_only=True):
     id: str
+    refused: bool = False
+    """The store failed and its sender was told, so the id may be sent again."""
 
 
 class Delivered(Record, kw_only=True):
@@ -86,6 +129,10 @@ class Delivered(Record, kw_only=True):
 
 class Parked(Record):
     """Pending messages now wait for `resume`, and notices wake nobody."""
+
+
+class Paused(Record):
+    """The turn holds once its step is over."""
 
 
 class Resumed(Record):
@@ -119,6 +166,19 @@ class CallEnded(Record, kw_only=True):
     title: str
     diff: str | None = None
     job_id: int | None = None
+    cause: CallCause | None = None
+    output: str | None = None
+    """If it was cut short or moved aside: what it had printed, without the words that explain that to the model."""
+
+
+class ApprovalAsked(Record, kw_only=True):
+    approval: Approval
+
+
+class ApprovalSettled(Record, kw_only=True):
+    id: str
+    answer: Answer | None
+    """None if the call was stopped or steered away first."""
 
 
 class TurnEnded(Record, kw_only=True):
@@ -130,6 +190,7 @@ class TurnEnded(Record, kw_only=True):
     seconds: float = 0
     jobs: tuple[JobInfo, ...] = ()
     """Those still running."""
+    cause: TurnCause | None = None
 
 
 class JobStarted(Record, kw_only=True):
@@ -145,6 +206,8 @@ class JobEnded(Record, kw_only=True):
     text: str
     notice: Message | None = None
     """It joins the inbox with this same record, so a crash cannot keep the end and lose the notice."""
+    cause: CallCause | None = None
+    output: str | None = None
 
 
 class QuestionAsked(Record, kw_only=True):
@@ -168,6 +231,12 @@ class Rewritten(Record, kw_only=True):
     """A hook has replaced the history."""
 
     history: tuple[Entry, ...]
+
+
+class Simplified(Record, kw_only=True):
+    """The service refused the history's images or calls, so they are left out or retold as text."""
+
+    what: Literal["image", "call"]
 
 
 class Checkpointed(Record, kw_only=True):
@@ -227,20 +296,10 @@ class Retrying(Event, kw_only=True):
     cause: str
 
 
-class ApprovalAsked(Event, kw_only=True):
-    approval: Approval
-
-
-class ApprovalSettled(Event, kw_only=True):
-    id: str
-    answer: Answer | None
-    """None if the call was stopped or steered away first."""
-
-
 class StatusChanged(Event, kw_only=True):
     """Something in the view has changed that no other event tells."""
 
-    what: Literal["stopping", "pausing", "paused", "compacting", "model", "question_closed"]
+    what: Literal["stopping", "pausing", "paused", "compacting", "model", "question_closed", "approval"]
 
 
 class Warned(Event, kw_only=True):
@@ -279,6 +338,14 @@ AnyRecord = (
     | Checkpointed
     | Rewound
     | Redone
+    | Suspended
+    | Renamed
+    | Chosen
+    | TodosChanged
+    | Paused
+    | ApprovalAsked
+    | ApprovalSettled
+    | Simplified
 )
 AnyEvent = (
     AnyRecord
@@ -288,8 +355,6 @@ AnyEvent = (
     | OutputDelta
     | AnswerDelta
     | Retrying
-    | ApprovalAsked
-    | ApprovalSettled
     | StatusChanged
     | Warned
     | Snapshot

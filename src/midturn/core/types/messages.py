@@ -11,6 +11,15 @@ When = Literal["now", "step", "turn"]
 Outcome = Literal["ok", "error", "denied", "not_started", "interrupted", "detached", "unknown"]
 Reason = Literal["done", "stopped", "limit", "error"]
 Cut = Literal["steer", "stop", "error", "length"]
+Mode = Literal["ask", "auto", "plan"]
+
+Limit = Literal["steps", "time", "tokens", "cost", "length"]
+Failure = Literal["model", "refusal", "empty", "stuck", "output", "hook", "storage", "crash", "other"]
+TurnCause = Limit | Failure
+"""Which limit ended a turn, or what failed. `length` is the model's own limit on one reply."""
+
+CallCause = Literal["stop", "steer", "kill", "handover", "refusal", "cut"]
+"""What ended a call or job before its time. A `refusal` is the user's no, to it or to a call before it."""
 
 
 class Image(Struct, frozen=True, gc=False):
@@ -31,11 +40,22 @@ class Message(Struct, frozen=True, kw_only=True, gc=False):
     quiet: bool = False
     """It goes with the next request, but never causes one."""
     images: tuple[Image, ...] = ()
+    typed: str | None = None
+    """What its sender wrote, if `text` has more than that, such as attached files."""
+    data: dict[str, Any] | None = None
+    """The sender's own. Tools can read it, and the model never sees it."""
+    job_id: int | None = None
+    """The job whose end it tells of."""
 
     @property
     def is_notice(self) -> bool:
         """Whether a job or another agent sent it, rather than the user or the host program."""
         return self.source not in ("user", "system")
+
+
+class Todo(Struct, frozen=True, gc=False):
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
 
 
 class Usage(Struct, frozen=True, kw_only=True, gc=False):
@@ -124,6 +144,7 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     detail: str = ""
     """Which limit was reached, or what failed and what to do about it."""
     usage: Usage = Usage()
+    cause: TurnCause | None = None
 
 
 def calls_in(parts: tuple[Part, ...]) -> list[Call]:

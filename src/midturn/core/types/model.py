@@ -35,7 +35,7 @@ class Request(Struct, frozen=True, kw_only=True):
     """Entries before this index precede a break, so their signed thinking is void and must not be sent."""
     purpose: Literal["step", "question", "summary"] = "step"
     shared: int | None = None
-    """For a side question: how many entries it has in common with the main request, and so where the cache ends."""
+    """For a side question or a summary: how many entries it shares with the main request, and its cache."""
     effort: str | None = None
     session_id: str = ""
 

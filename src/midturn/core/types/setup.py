@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from midturn.core.journal.store import Store
-from midturn.core.types.events import FileVersions
-from midturn.core.types.messages import Entry, Result, Source, Usage
+from midturn.core.types.checkpoints import Checkpoints
+from midturn.core.types.hooks import Hooks
+from midturn.core.types.messages import Image, Mode, Source
 from midturn.core.types.model import Model
+from midturn.core.types.store import Store
 from midturn.core.types.tool import OnSteer, Tool, Toolbox
-from midturn.core.work.context import ToolContext
 
-if TYPE_CHECKING:
-    from midturn.core.session.session import Session
-
-T = TypeVar("T")
-SyncOrAsync: TypeAlias = T | Awaitable[T]
-Attachment = Callable[["Session"], AbstractAsyncContextManager[Any]]
+Attachment = Callable[[Any], AbstractAsyncContextManager[Any]]
+"""It is given the `Session`, and held while that is open."""
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -55,61 +51,11 @@ class Steering(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return "interrupt" if "*" in self.interrupt or tool.name in self.interrupt else tool.on_steer
 
 
-@dataclass(frozen=True, slots=True)
-class StepInfo:
-    session_id: str
-    step: int
-    """How many steps the turn has taken."""
-    history: Sequence[Entry]
-    usage: Usage
-    """The turn's, so far."""
+class Expanded(NamedTuple):
+    """A message with what it mentions."""
+
     text: str
-    """Of the latest reply."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NextStep:
-    """Changes that hold from the next request on. Each is a journalled break."""
-
-    model: Model | str | None = None
-    system: str | None = None
-    history: Sequence[Entry] | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Hooks:
-    """Each may be sync, and then runs on a thread, or async. A stop cancels it."""
-
-    before_call: Callable[[ToolContext], SyncOrAsync[str | None]] | None = None
-    """Return a reason to deny the call."""
-    after_call: Callable[[ToolContext, Result], SyncOrAsync[str | None]] | None = None
-    """Return text to replace the result's."""
-    prepare_step: Callable[[StepInfo], SyncOrAsync[NextStep | None]] | None = None
-    should_stop: Callable[[StepInfo], SyncOrAsync[bool]] | None = None
-    """Asked after each step."""
-    steers: Callable[[], SyncOrAsync[Iterable[str] | None]] | None = None
-    """Asked for new steers before each request, and before the turn ends."""
-    follow_ups: Callable[[], SyncOrAsync[Iterable[str] | None]] | None = None
-    """Asked for new follow-ups when the agent would rest."""
-    turn_end: Callable[[StepInfo], SyncOrAsync[str | None]] | None = None
-    """Called when the agent would rest. Return text to send it back to work."""
-    prepare_question: Callable[[str], SyncOrAsync[str | None]] | None = None
-    """Return more context for a side question. Several of these run side by side."""
-
-
-class Checkpoints(Protocol):
-    """Snapshots of the folder. Checkpoints and versions of files are opaque strings; paths are relative."""
-
-    async def take(self) -> str:
-        """Raises `MidturnError` if checkpoints are off. Calls finish in the order they were made."""
-
-    async def changes(self, before: str, after: str) -> FileVersions: ...
-
-    async def versions(self, checkpoint: str, paths: Iterable[str]) -> dict[str, str | None]: ...
-
-    async def restore(self, versions: Mapping[str, str | None]) -> None: ...
-
-    async def diff(self, before: str, after: str) -> str: ...
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,14 +67,28 @@ class Setup:
     """A function is asked once, for a new session. A reopened one keeps the prompt that it has."""
     find_model: Callable[[str], Model]
     effort: str | None = None
+    mode: Mode = "ask"
+    insists: Collection[Literal["model", "effort", "mode"]] = ()
+    """Those that a flag or an argument gave. The others are only defaults: a reopened session keeps its own."""
+    fallback: Model | None = None
+    """It takes over for the rest of a turn in which the model fails."""
     tools: Sequence[Tool] = ()
     toolboxes: Sequence[Toolbox] = ()
+    only: Collection[str] | None = None
+    """The names of the tools to offer, if not all."""
+    deps: Any = None
+    expand: Callable[[str], Awaitable[Expanded]] | None = None
+    """Attaches what a typed message mentions. With nothing to look up, it must return without waiting."""
     hooks: Sequence[Hooks] = ()
     limits: Limits = field(default_factory=Limits)
     steering: Steering = field(default_factory=Steering)
     secrets: Sequence[str] = ()
     attended: bool = True
     """Whether anybody is there to answer an approval."""
+    yes: bool = False
+    """Whether the hooks approve without asking. The core only shows it."""
+    refusal_halts: bool = False
+    """Whether the user's no to a call also halts the rest of that reply."""
     checkpoints: Checkpoints | None = None
     resources: Sequence[Attachment] = ()
     """Held while a top-level session is open, and shared by its subagents."""

@@ -1,26 +1,27 @@
-"""Tools: functions that the model may call."""
+"""Tools, which the model may call, and a call as its tool and the hooks see it."""
 
 from __future__ import annotations
 
-import inspect
 import re
 import typing
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol, overload
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeVar
 
-import msgspec
-
-from midturn.core.base import threads
-from midturn.core.base.errors import SetupError, ToolError
+from midturn.core.base.errors import SetupError
+from midturn.core.types.messages import Message, Mode, Todo
 from midturn.core.types.model import ToolSpec
-from midturn.core.work.context import ToolContext
+from midturn.core.types.view import Answer, Format, JobInfo, JobKind
+
+T = TypeVar("T")
 
 OnSteer = Literal["detach", "interrupt", "finish"]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*\n?|\n)*)", re.M)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,13 @@ class Preview:
     """What a call would do, for whoever must approve it."""
 
     detail: str
-    format: Literal["text", "command", "diff"] = "text"
+    format: Format = "text"
+
+
+def telling_argument(arguments: dict[str, Any]) -> str:
+    """The one that says most about a call."""
+    telling = (arguments.get(name) for name in ("command", "pattern", "path", "description"))
+    return str(next((v for v in (*telling, *arguments.values()) if isinstance(v, str | int) and v != ""), ""))
 
 
 class Tool:
@@ -47,6 +54,10 @@ class Tool:
         self.parallel = read_only if parallel is None else parallel
         self.preview: Callable[[ToolContext], Awaitable[Preview]] | None = None
         """It may raise `ToolError` for a call that is bound to fail, which spares the user the question."""
+        self.only_looks: Callable[[ToolContext], Awaitable[bool]] | None = None
+        """Asked in plan mode, of a tool that is not `read_only`: whether this one call is sure to change nothing."""
+        self.title: Callable[[dict[str, Any]], str] = telling_argument
+        """Names a call, from its arguments as the model sent them."""
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -71,81 +82,157 @@ class Toolbox(Protocol):
         """Asked before each step. It may wait a bounded time for a catalogue that is on its way."""
 
 
-class FunctionTool(Tool):
-    def __init__(self, function: Callable[..., Any], name: str | None = None, **traits: Any) -> None:
-        super().__init__(name or function.__name__, **traits)
-        self.function = function
+class ToolContext(ABC):
+    """A tool gets one by having a parameter of this type, which the model does not see.
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
-
-    @cached_property
-    def spec(self) -> ToolSpec:
-        description, described = _read_docstring(inspect.getdoc(self.function) or "")
-        schema = _object_schema(self._arguments)
-        for name, text in described.items():
-            if name in schema["properties"]:
-                schema["properties"][name].setdefault("description", text)
-        # Through JSON, so that it equals the copy in a reopened journal.
-        return ToolSpec(self.name, description or self.name, msgspec.json.decode(msgspec.json.encode(schema)))
-
-    def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return msgspec.structs.asdict(msgspec.convert(arguments, self._arguments, strict=False))
-        except msgspec.ValidationError as error:
-            takes = ", ".join(f.name + ("" if f.required else "?") for f in msgspec.structs.fields(self._arguments))
-            raise ToolError(f"Bad arguments: {error}. Call it again as {self.name}({takes}).") from None
-
-    async def run(self, context: ToolContext) -> object:
-        wanted = {name: context for name, hint in self._hints.items() if hint is ToolContext}
-        return await threads.call(self.function, **context.arguments, **wanted)
-
-    @cached_property
-    def _hints(self) -> dict[str, Any]:
-        return typing.get_type_hints(self.function, include_extras=True)
-
-    @cached_property
-    def _arguments(self) -> type[msgspec.Struct]:
-        fields: list[Any] = [
-            (name, self._hints.get(name, Any), msgspec.NODEFAULT if given.default is given.empty else given.default)
-            for name, given in inspect.signature(self.function).parameters.items()
-            if self._hints.get(name) is not ToolContext and given.kind not in (given.VAR_POSITIONAL, given.VAR_KEYWORD)
-        ]
-        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-
-@overload
-def tool(function: Callable[..., Any], /) -> FunctionTool: ...
-@overload
-def tool(
-    *, name: str | None = None, on_steer: OnSteer = "detach", read_only: bool = False, parallel: bool | None = None
-) -> Callable[[Callable[..., Any]], FunctionTool]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a tool of a sync or async function. Its type hints and docstring become the schema.
-
-    `on_steer` says what a steer does to a running call. A `read_only` tool changes nothing, so it is allowed in
-    plan mode and, unless `parallel` says otherwise, runs side by side with others like it.
+    The built-in tools use nothing else. Only `warn`, `mask`, `if_cut` and the properties work from a thread.
     """
-    return FunctionTool(function, **options) if function else lambda function: FunctionTool(function, **options)
 
+    # The call
 
-def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    """The description, and what an `Args:` section says of each argument."""
-    section = _ARGS_SECTION.search(docstring)
-    if not section:
-        return docstring.strip(), {}
-    entries = re.findall(r"^(\w+)(?: \(.*?\))?: *(.*(?:\n[ \t]+.*)*)", inspect.cleandoc("\n" + section[1]), re.M)
-    return docstring.replace(section[0], "").strip(), {name: " ".join(text.split()) for name, text in entries}
+    arguments: dict[str, Any]
 
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
 
-def _object_schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
-    """Services want the object itself at the top, where msgspec puts a reference to it."""
-    (top,), definitions = msgspec.json.schema_components([arguments])
-    schema: dict[str, Any] = definitions.pop(top["$ref"].rpartition("/")[2])
-    del schema["title"]
-    for name, field in schema["properties"].items():
-        # "X or null, null by default" only says that it is optional, and several services reject the union.
-        kinds = [kind for kind in field.get("anyOf", ()) if kind != {"type": "null"}]
-        if len(kinds) == 1 and field.get("default", ...) is None:
-            schema["properties"][name] = kinds[0] | {k: v for k, v in field.items() if k not in ("anyOf", "default")}
-    return schema | {"$defs": definitions} if definitions else schema
+    @property
+    @abstractmethod
+    def tool(self) -> Tool: ...
+
+    @property
+    @abstractmethod
+    def call_id(self) -> str | None: ...
+
+    @property
+    @abstractmethod
+    def message(self) -> Message | None:
+        """The user's latest message as the call began, with its `data`."""
+
+    @property
+    @abstractmethod
+    def mode(self) -> Mode:
+        """As the call began. It stays, so that a call runs in the mode in which it was let through."""
+
+    @abstractmethod
+    async def write(self, output: str | bytes) -> None:
+        """Report progress. Viewers see it live, and the model gets it if the call is interrupted or moved aside."""
+
+    @abstractmethod
+    def if_cut(self, known: Callable[[], str]) -> None:
+        """Have the model told `known()` in that case, instead of what was written."""
+
+    @abstractmethod
+    def show_diff(self, diff: str) -> None:
+        """Give viewers what the call has changed."""
+
+    @abstractmethod
+    async def approve(self, detail: str = "", *, format: Format = "text", rule: str | None = None) -> Answer:
+        """Ask the user about this call. `rule` says what "always" would allow, and offers that answer."""
+
+    # The session
+
+    @property
+    @abstractmethod
+    def session_id(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def folder(self) -> Path: ...
+
+    @property
+    @abstractmethod
+    def outputs(self) -> list[Path]:
+        """The folders in which long outputs are saved for the model to read."""
+
+    @property
+    @abstractmethod
+    def deps(self) -> Any:
+        """Whatever the program opened the session with."""
+
+    @property
+    @abstractmethod
+    def attended(self) -> bool:
+        """Whether anybody can answer an approval."""
+
+    @property
+    @abstractmethod
+    def secrets(self) -> Sequence[str]:
+        """The keys that are masked in all that is stored."""
+
+    @abstractmethod
+    def mask(self, text: str) -> str:
+        """Results are masked anyway. This is for text that is about to be cut, where half a key would slip by."""
+
+    @abstractmethod
+    def warn(self, text: str) -> None:
+        """Show the user a warning, once."""
+
+    @abstractmethod
+    def local(self, factory: Callable[[], T]) -> T:
+        """The session's own instance of something, made by `factory` on first use."""
+
+    @abstractmethod
+    def set_todos(self, todos: Sequence[Todo]) -> None:
+        """Replace the list that the user sees and that compaction keeps."""
+
+    # Jobs
+
+    @abstractmethod
+    def job(self, id: int | None = None) -> JobInfo | None:
+        """That job, or this call if it has become one."""
+
+    @abstractmethod
+    def jobs(self) -> list[JobInfo]: ...
+
+    @abstractmethod
+    def so_far(self, job_id: int | None = None) -> str:
+        """What is known of this call or that job: its output, or its result once it has ended."""
+
+    @abstractmethod
+    def background(self) -> JobInfo:
+        """Let the turn go on. The model gets this call's result when it ends."""
+
+    @abstractmethod
+    async def start_job(self, title: str, kind: JobKind, work: Callable[[ToolContext], Awaitable[object]]) -> JobInfo:
+        """Returns once `work` has begun, or was stopped first. Its end is not announced to the model.
+
+        A job of the kind `agent` ends with this call. The others outlive it.
+        """
+
+    @abstractmethod
+    async def wait_for(self, job_id: int, seconds: float | None = None) -> JobInfo:
+        """Wait for a job on the model's behalf, so that no notice repeats its result."""
+
+    @abstractmethod
+    def kill(self, job_id: int) -> None: ...
+
+    # Subagents
+
+    @property
+    @abstractmethod
+    def depth(self) -> int:
+        """How many sessions are above this one."""
+
+    @abstractmethod
+    async def delegate(
+        self,
+        prompt: str,
+        *,
+        slot: AbstractAsyncContextManager[object] | None = None,
+        background: bool = False,
+        system: str | None = None,
+        tools: Collection[str] | None = None,
+        model: str | None = None,
+    ) -> str:
+        """Make this call a subagent, which starts once it has its `slot`, and return its last reply.
+
+        `system` is added to the system prompt, and `tools` narrows the tools.
+        """
+
+    @abstractmethod
+    def agents(self) -> dict[str, str]:
+        """The titles of the running agents that `tell` can reach, by their addresses."""
+
+    @abstractmethod
+    async def tell(self, address: str, text: str) -> None: ...

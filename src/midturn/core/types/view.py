@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from midturn.core.types.messages import Message, Outcome, Usage
+from midturn.core.types.messages import Message, Mode, Outcome, Todo, Usage
 
 Status = Literal["idle", "working", "pausing", "paused", "stopping"]
 Answer = Literal["yes", "always", "no"]
+Format = Literal["text", "command", "diff", "host"]
+"""What an approval shows. One for a `host` is asked by a command that is running, so a steer leaves it open."""
 
 JobKind = Literal["aside", "agent", "background", "leftover"]
 """Why a job runs on, which decides what ends it.
@@ -31,6 +33,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """A subagent's own session."""
     outcome: Outcome | None = None
     """None while it runs."""
+    by_user: bool = False
+    """Whether the user started it, as with `!command`."""
 
 
 class Running(Struct, frozen=True, kw_only=True):
@@ -53,11 +57,15 @@ class Approval(Struct, frozen=True, kw_only=True):
     tool: str
     title: str
     detail: str = ""
-    format: Literal["text", "command", "diff"] = "text"
+    format: Format = "text"
     rule: str | None = None
     """What "always" would allow from now on, if it is on offer."""
     asker: str | None = None
     """Which subagent asks, if not the main agent."""
+    session: str = ""
+    """The id of the session that asks."""
+    lasting: bool = False
+    """Its call has not started, so it stays open when the session closes or its process dies."""
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -69,31 +77,42 @@ class Question(Struct, frozen=True, kw_only=True):
 
 
 class View(Struct, frozen=True, kw_only=True):
+    """The fields with defaults are those that only a live session fills in."""
+
     id: str
     seq: int
     """The last event that this view accounts for."""
     folder: str
+    parent: str | None
+    """For a subagent, the session that started it."""
+    metadata: dict[str, Any]
     model: str
     effort: str | None
+    mode: Mode
     plan: bool
-    status: Status
-    activity: str
-    """What the turn is doing, in a word or two."""
-    text: str
-    """The reply being streamed."""
-    thinking: str
-    running: tuple[Running, ...]
+    plan_ready: bool
+    """A turn in plan mode has ended with its proposal, which waits for the user's word."""
+    todos: tuple[Todo, ...]
     pending: tuple[Message, ...]
     approval: Approval | None
-    question: Question | None
-    """The side question whose panel is open."""
-    escape: Literal["question", "turn", "jobs"] | None
-    """What Esc would end."""
     can_resume: bool
-    steer_when: Literal["now", "step"]
-    """What Enter sends during a turn."""
     usage: Usage
     context_tokens: int
-    context_window: int | None
-    abandoned: tuple[str, ...]
     warnings: tuple[str, ...]
+    status: Status = "idle"
+    activity: str = ""
+    """What the turn is doing, in a word or two."""
+    text: str = ""
+    """The reply being streamed."""
+    thinking: str = ""
+    running: tuple[Running, ...] = ()
+    question: Question | None = None
+    """The side question whose panel is open."""
+    escape: Literal["question", "turn", "jobs"] | None = None
+    """What Esc would end."""
+    steer_when: Literal["now", "step"] = "now"
+    """What Enter sends during a turn."""
+    yes: bool = False
+    """Whether calls are approved without asking, as with `--yes`."""
+    context_window: int | None = None
+    abandoned: tuple[str, ...] = ()

@@ -1,76 +1,110 @@
-"""Questions to the user about calls: one at a time, whichever subagent asks."""
+"""Questions to the user about calls: one at a time, whichever subagent asks.
+
+The open one is in the journal. If its call has not started, it outlasts its process: the next owner runs the call's
+hooks again, and a hook that asks the very same question gets the answer that was given.
+"""
 
 from __future__ import annotations
 
 import typing
 from collections.abc import Callable
-from typing import Literal
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from midturn.core.base.errors import Invalid, NotFound
-from midturn.core.base.signal import Signal
-from midturn.core.types.events import ApprovalAsked, ApprovalSettled, Event
+from midturn.core.journal.journal import Journal
+from midturn.core.types.events import ApprovalAsked, ApprovalSettled
 from midturn.core.types.view import Answer, Approval
-from midturn.core.work.context import ToolContext
-from midturn.core.work.inbox import new_id
+from midturn.core.work.job import Job
+
+
+class _Asker(NamedTuple):
+    job: Job
+    on_change: Callable[[], None]
 
 
 class Approvals:
-    def __init__(self, publish: Callable[[Event], None], *, attended: bool) -> None:
+    def __init__(self, journal: Journal, *, attended: bool) -> None:
         self.attended = attended
-        self._publish = publish
-        self._queue: list[Approval] = []
+        self._journal = journal
+        self._state = journal.state
+        self._askers: dict[Approval, _Asker] = {}
         self._answers: dict[str, Answer | None] = {}
-        self._settled = Signal()
+        self._recalled: list[tuple[Approval, Answer]] = []
 
     @property
-    def current(self) -> Approval | None:
-        return self._queue[0] if self._queue else None
+    def inherited(self) -> bool:
+        """Whether the open approval was asked under an earlier owner."""
+        return self._state.approval is not None and self._state.approval not in self._askers
 
-    async def ask(
-        self, context: ToolContext, detail: str, format: Literal["text", "command", "diff"], rule: str | None
-    ) -> Answer:
-        context.job.lease.check()
-        if not self.attended:
-            return "no"
-        mask = context.runtime.secrets.mask
-        approval = Approval(
-            id=new_id(),
-            call_id=context.call_id,
-            tool=context.name,
-            title=context.job.title,
-            detail=mask(detail),
-            format=format,
-            rule=rule and mask(rule),
-            asker=context.runtime.label,
+    def recall(self) -> set[str | None]:
+        """Make ready to start the latest reply's calls again. Returns the ids of those that the user said no to."""
+        self._recalled = self._state.open_turn.answers[:] if self._state.open_turn else []
+        return {approval.call_id for approval, answer in self._recalled if answer == "no"}
+
+    async def ask(self, job: Job, approval: Approval, on_change: Callable[[], None]) -> Answer:
+        """`on_change` is called when it is put to the user, and when it no longer is."""
+        job.lease.check()
+        answer = self._earlier_answer(approval) or (
+            await self._wait(_Asker(job, on_change), approval) if self.attended else None
         )
-        self._queue.append(approval)
-        if approval is self.current:
-            self._publish(ApprovalAsked(approval=approval))
-        try:
-            await self._settled.until(lambda: approval.id in self._answers)
-        finally:
-            if approval.id not in self._answers:
-                self._settle(approval, None)
-            answer = self._answers.pop(approval.id)
+        if answer == "no" and self.attended and approval.format != "host":
+            job.cause = "refusal"
+        elif answer in ("yes", "always"):
+            await self._journal.flush(patiently=True)
         return answer or "no"
 
     def answer(self, id: str, answer: Answer) -> None:
         if answer not in typing.get_args(Answer):
             raise Invalid(f"An approval is answered with 'yes', 'always' or 'no', not {answer!r}.")
-        if not self.current or self.current.id != id:
+        current = self._state.approval
+        if not current or current.id != id:
             raise NotFound(f"Approval {id!r} is not open. It was answered, or its call was stopped or steered away.")
-        self._settle(self.current, "yes" if answer == "always" and not self.current.rule else answer)
+        self._settle(current, "yes" if answer == "always" and not current.rule else answer)
 
     def deny_all(self) -> None:
-        for approval in self._queue[::-1]:
+        for approval in reversed(list(self._askers)):
             self._settle(approval, "no")
+        self.drop_inherited()
+
+    def drop_inherited(self) -> None:
+        if self._state.approval and self.inherited:
+            self._settle(self._state.approval, None)
+
+    def _earlier_answer(self, approval: Approval) -> Answer | None:
+        for at, (earlier, answer) in enumerate(self._recalled):
+            if replace(earlier, id=approval.id) == approval:
+                del self._recalled[at]
+                return answer
+        return None
+
+    async def _wait(self, asker: _Asker, approval: Approval) -> Answer | None:
+        job = asker.job
+        self._askers[approval], job.asking = asker, approval.format != "host"
+        self._show_next()
+        job.lease.root.changed.fire()  # a steer may be waiting for this call
+        try:
+            await self._journal.changed.until(lambda: approval.id in self._answers)
+        finally:
+            job.asking = False
+            if approval.id not in self._answers:
+                self._askers.pop(approval) if job.passed_on else self._settle(approval, None)
+            answer = self._answers.pop(approval.id, None)
+        return answer
 
     def _settle(self, approval: Approval, answer: Answer | None) -> None:
-        was_shown = approval is self.current
-        self._queue.remove(approval)
-        self._answers[approval.id] = answer
-        self._settled.fire()
-        if was_shown:
-            self._publish(ApprovalSettled(id=approval.id, answer=answer))
-            if self.current:
-                self._publish(ApprovalAsked(approval=self.current))
+        if asker := self._askers.pop(approval, None):
+            self._answers[approval.id] = answer
+        if approval == self._state.approval:
+            self._journal.append(ApprovalSettled(id=approval.id, answer=answer))
+            if asker:
+                asker.on_change()
+            self._show_next()
+        self._journal.changed.fire()
+
+    def _show_next(self) -> None:
+        waiting = (approval for approval, asker in self._askers.items() if not asker.job.lease.cancelled)
+        if not self._state.approval and (approval := next(waiting, None)):
+            self._journal.append(ApprovalAsked(approval=approval))
+            self._askers[approval].on_change()

@@ -1,96 +1,96 @@
-"""Which pending messages may go, when, and what they interrupt."""
+"""Taking messages in, delivering them when they are due, and saying what they interrupt."""
 
 from __future__ import annotations
 
-import os
+import contextvars
 from collections.abc import Iterator
 
-from msgspec import ValidationError, convert
+import msgspec
 from msgspec.structs import replace
 
 from midturn.core.base.errors import Conflict, Invalid, NotFound, StorageError, TooLarge
-from midturn.core.base.secrets import Secrets
+from midturn.core.base.ids import new_id
+from midturn.core.journal import notes
 from midturn.core.journal.journal import Journal
+from midturn.core.types import images
 from midturn.core.types.events import Delivered, Edited, Queued, Withdrawn
-from midturn.core.types.messages import Image, Message, Source, When
+from midturn.core.types.messages import Message, Source, When
 from midturn.core.types.setup import Steering
 
 MAX_CHARACTERS = 2_000_000
-MAX_IMAGES = 20
-MAX_IMAGE_BYTES = 5 * 1024 * 1024
+MAX_DATA_BYTES = 64 * 1024
 MAX_ID_LENGTH = 200
 MAX_PENDING = 1_000
-MAX_WAKES = 3
-
-
-def new_id() -> str:
-    return os.urandom(6).hex()
 
 
 class Inbox:
-    def __init__(self, journal: Journal, steering: Steering, secrets: Secrets) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, steering: Steering) -> None:
+        self.journal = journal
+        self.steering = steering
         self._state = journal.state
-        self._steering = steering
-        self._secrets = secrets
+        self._mail = journal.state.mail
+        self._opened_in = contextvars.copy_context()
+        self._senders: dict[str, contextvars.Context] = {}
 
-    def accept(
-        self,
-        text: str,
-        when: When = "now",
-        id: str | None = None,
-        source: Source = "user",
-        images: tuple[Image, ...] = (),
-        *,
-        refusable: bool = True,
-    ) -> str:
+    def accept(self, message: Message, *, refusable: bool = True) -> str:
         """Queue a message, unless its id is known. Only `stored` acknowledges it."""
-        if id is not None and not (isinstance(id, str) and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable()):
+        id = message.id
+        if not (isinstance(id, str) and 0 < len(id) <= MAX_ID_LENGTH and id.isprintable()):
             raise Invalid(f"A message's id must be 1 to {MAX_ID_LENGTH} printable characters.")
-        if id and self._state.message(id):
+        if self._mail.get(id):
             return id
-        if len(self._state.pending) >= MAX_PENDING:
+        if len(self._mail.pending) >= MAX_PENDING:
             raise TooLarge(f"The inbox is full: {MAX_PENDING:,} messages are pending. Withdraw some, or let them go.")
-        message = Message(id=id or new_id(), text=text, when=when, source=source, images=images)
-        self._journal.append(Queued(message=self._checked(message)), refusable=refusable)
-        return message.id
+        self.journal.append(Queued(message=self._checked(message)), refusable=refusable)
+        if message.source == "user":
+            self._senders[id] = contextvars.copy_context()
+        return id
+
+    def post(self, text: str, when: When = "now", source: Source = "user", *, refusable: bool = False) -> str:
+        return self.accept(Message(id=new_id(), text=text, when=when, source=source), refusable=refusable)
 
     async def stored(self, id: str) -> Message:
-        await self._journal.try_flush()  # a later record may be the one that fails
-        if (message := self._state.message(id)) and id not in self._journal.unstored:
+        await self.journal.try_flush()  # a later record may be the one that fails
+        if (message := self._mail.get(id)) and id not in self.journal.writer.unstored:
             return message
-        raise self._journal.failure or StorageError("The session closed before the message was stored.")
+        self._senders.pop(id, None)
+        raise self.journal.writer.failure or StorageError("The session closed before the message was stored.")
 
-    def remark(self, text: str, id: str | None = None) -> None:
-        """Tell the model something with the next request, without causing one."""
-        message = Message(id=id or new_id(), text=self._secrets.mask(text), source="system", when="step", quiet=True)
-        self._journal.append(Queued(message=message))
+    def remark(self, text: str, id: str | None = None, *, passing: bool = False) -> None:
+        """Tell the model something with the next request, without causing one. A `passing` one ends with its turn."""
+        id = f"passing-{new_id()}" if passing else id
+        self.journal.append(Queued(message=_remark(self.journal.secrets.mask(text), id)))
 
-    def edit(self, id: str, text: str | None, when: When | None) -> Message:
-        old = self._pending(id)
-        new = self._checked(replace(old, text=old.text if text is None else text, when=when or old.when))
-        self._journal.append(Edited(message=new))
+    def pending(self, id: str) -> Message:
+        message = self._mail.get(id)
+        if not message:
+            raise NotFound(f"There is no message {id!r}.")
+        if message.state != "pending":
+            raise Conflict(f"Too late: message {id} was already {message.state}.")
+        return message
+
+    def edit(self, new: Message) -> Message:
+        self.pending(new.id)
+        self.journal.append(Edited(message=(new := self._checked(new))))
         return new
 
     def withdraw(self, id: str) -> Message:
-        self._pending(id)
-        self._journal.append(Withdrawn(id=id))
-        return self._state.settled[id]
+        self.pending(id)
+        self.journal.append(Withdrawn(id=id))
+        self._senders.pop(id, None)
+        return self._mail.settled[id]
 
     def discard(self, id: str) -> None:
-        if id in self._state.pending:
+        if id in self._mail.pending:
             self.withdraw(id)
 
-    @property
-    def opener(self) -> Message | None:
-        """The message that would start a turn now. The user's go before notices, which ride along."""
-        waiting = [message for message in self._unparked() if not message.quiet]
-        may_wake = not self._state.hushed and self._state.wakes < MAX_WAKES
-        return next((m for m in waiting if not m.is_notice), waiting[0] if waiting and may_wake else None)
+    def context_of(self, message: Message | None) -> contextvars.Context:
+        """Work for a message sees its own sender's context variables, and never another's."""
+        return self._senders.get(message.id if message else "", self._opened_in).copy()
 
     @property
     def has_steers(self) -> bool:
-        return any(message.when != "turn" and not message.quiet for message in self._unparked())
+        return any(message.when != "turn" and not message.quiet for message in self._mail.unparked())
 
     @property
     def user_interrupts(self) -> bool:
@@ -103,39 +103,42 @@ class Inbox:
     def deliver(self, *, opening: bool, needed: bool) -> bool:
         """Move the stored steers into the history, with a turn's `opening` message even if that is a follow-up.
 
-        Quiet messages go only if a request is `needed` anyway.
+        Quiet messages go only if a request is `needed` anyway, and so does a mode that the history has wrong.
         """
-        opener = self.opener if opening else None
-        due = [m for m in self._unparked() if (m.when != "turn" or m is opener) and m.id not in self._journal.unstored]
-        if not due or not (needed or any(not message.quiet for message in due)):
+        opener, unstored = self._mail.opener if opening else None, self.journal.writer.unstored
+        due = [m for m in self._mail.unparked() if (m.when != "turn" or m is opener) and m.id not in unstored]
+        if not needed and all(message.quiet for message in due):
             return False
-        self._journal.append(Delivered(messages=tuple(replace(message, state="delivered") for message in due)))
-        return True
-
-    def _unparked(self) -> Iterator[Message]:
-        return (message for message in self._state.pending.values() if not message.parked)
+        if self._state.history.told_plan != self._state.plan:
+            due.insert(0, _remark(notes.PLAN_ON if self._state.plan else notes.PLAN_OFF))
+        if due:
+            self.journal.append(Delivered(messages=tuple(replace(message, state="delivered") for message in due)))
+            latest = self._state.conversation.latest
+            wanted = {*self._mail.pending, latest and latest.id}
+            self._senders = {id: context for id, context in self._senders.items() if id in wanted}
+        return bool(due)
 
     def _interrupting(self) -> Iterator[Message]:
-        return (m for m in self._unparked() if m.when == "now" and m.source in self._steering.sources)
-
-    def _pending(self, id: str) -> Message:
-        message = self._state.message(id)
-        if not message:
-            raise NotFound(f"There is no message {id!r}.")
-        if message.state != "pending":
-            raise Conflict(f"Too late: message {id} was already {message.state}.")
-        return message
+        return (m for m in self._mail.unparked() if m.when == "now" and m.source in self.steering.sources)
 
     def _checked(self, message: Message) -> Message:
         for field, kind in (("text", str), ("when", When), ("source", Source)):
             try:
-                convert(getattr(message, field), kind)
-            except ValidationError:
+                msgspec.convert(getattr(message, field), kind)
+            except msgspec.ValidationError:
                 allowed = "text" if kind is str else " or ".join(map(repr, getattr(kind, "__args__", ())))
                 raise Invalid(f"A message's {field} must be {allowed}, not {getattr(message, field)!r}.") from None
-        if len(message.images) > MAX_IMAGES or any(len(i.data) * 3 // 4 > MAX_IMAGE_BYTES for i in message.images):
-            raise TooLarge(f"A message may have {MAX_IMAGES} images of {MAX_IMAGE_BYTES >> 20} MB each.")
-        return replace(message, text=self._secrets.mask(checked_text(message.text)))
+        if len(message.images) > images.MAX_IMAGES or any(
+            images.size(i) > images.MAX_IMAGE_BYTES for i in message.images
+        ):
+            raise TooLarge(f"A message may have {images.MAX_IMAGES} images of {images.MAX_IMAGE_BYTES >> 20} MB each.")
+        mask = self.journal.secrets.mask
+        return replace(
+            message,
+            text=mask(checked_text(message.text)),
+            typed=message.typed and mask(message.typed),
+            data=None if message.data is None else checked_data(message.data, "A message's data"),
+        )
 
 
 def checked_text(text: str) -> str:
@@ -147,3 +150,18 @@ def checked_text(text: str) -> str:
     if not text.strip():
         raise Invalid("The message is empty.")
     return text
+
+
+def checked_data(data: object, what: str) -> dict[str, object]:
+    """A copy, as it will be when it is read back from the journal."""
+    try:
+        encoded = msgspec.json.encode(data)
+        if len(encoded) > MAX_DATA_BYTES:
+            raise TooLarge(f"{what} may take {MAX_DATA_BYTES >> 10} KB as JSON.")
+        return msgspec.json.decode(encoded, type=dict[str, object])
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"{what} must be a dict that JSON can hold: {error}.") from None
+
+
+def _remark(text: str, id: str | None = None) -> Message:
+    return Message(id=id or new_id(), text=text, source="system", when="step", quiet=True)

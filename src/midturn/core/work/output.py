@@ -57,11 +57,12 @@ class Output:
         left_out = self.size - len(self._head) - len(self._tail)
         if not left_out:
             return _decode(self._head + self._tail + self._held)
-        where = ""
-        if self._saved:
-            part = "The whole output is" if self._saved == self.size else f"The first {self._saved:,} bytes are"
-            where = f" {part} in {self._path}"
-        return f"{_decode(self._head)}\n[{left_out:,} bytes left out.{where}]\n{_decode(self._tail + self._held)}"
+        gap = f"[{left_out:,} bytes left out.{self.where()}]"
+        return f"{_decode(self._head)}\n{gap}\n{_decode(self._tail + self._held)}"
+
+    def where(self) -> str:
+        part = "The whole output is" if self._saved == self.size else f"The first {self._saved:,} bytes are"
+        return f" {part} in {self._path}" if self._saved else ""
 
     def latest(self, size: int) -> str:
         return _decode(self._last(size))

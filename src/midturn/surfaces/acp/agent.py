@@ -16,8 +16,8 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from midturn.core.base.errors import Closed, Invalid, MidturnError, NotFound
 from midturn.core.base.threads import in_thread
+from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import listings
-from midturn.core.journal.store import FileStore
 from midturn.surfaces.acp import incoming, updates
 from midturn.surfaces.acp.thread import Thread
 from midturn.surfaces.acp.wire import Wire

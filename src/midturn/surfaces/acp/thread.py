@@ -12,12 +12,12 @@ from acp import Client, RequestError, schema
 from anyio.abc import TaskGroup
 
 from midturn.core.base.errors import Cancelled, ModelError
+from midturn.core.base.ids import new_id
 from midturn.core.base.signal import Signal
 from midturn.core.session.session import Session
 from midturn.core.types import events as e
 from midturn.core.types.messages import TurnResult
 from midturn.core.types.view import Answer, Approval
-from midturn.core.work.inbox import new_id
 from midturn.surfaces.acp import slash, updates
 from midturn.surfaces.acp.incoming import Prompt
 from midturn.surfaces.text import exact
@@ -81,7 +81,9 @@ class Thread:
         if command and command.run:
             return await command.run(self.session, text)
         self._updates.typed.add(id := new_id())
-        await self.session.send(text, "turn" if command else self.session.view().steer_when, id, images=prompt.images)
+        await self.session.send(
+            text, "turn" if command else self.session.view().steer_when, id, images=prompt.images, typed=True
+        )
         return ""
 
     async def _work(self, prompt: Prompt) -> schema.StopReason:
@@ -94,7 +96,8 @@ class Thread:
                 with wait:
                     result = await self.session.wait(jobs=True)
             cancelled = wait not in self._waits
-            await self._show_aside(refusal)
+            if result.cause != "storage":  # or it would wait for events that are held back
+                await self._show_aside(refusal)
         except asyncio.CancelledError:  # `$/cancel_request`
             self._tasks.start_soon(self.cancel)
             raise
@@ -201,8 +204,10 @@ def _options(approval: Approval) -> list[schema.PermissionOption]:
 
 
 def _stop_reason(result: TurnResult) -> schema.StopReason:
+    if result.cause == "refusal":
+        return "refusal"
     if result.reason == "error":
         raise ModelError(result.detail)  # ACP has no stop reason for a failure
     if result.reason == "limit":
-        return "max_tokens" if "max-tokens" in result.detail or "output limit" in result.detail else "max_turn_requests"
+        return "max_tokens" if result.cause in ("tokens", "length") else "max_turn_requests"
     return "cancelled" if result.reason == "stopped" else "end_turn"

@@ -131,7 +131,7 @@ def usage(view: View) -> Iterator[Update]:
 
 
 def _user(message: Message) -> Iterator[Update]:
-    contents: list[schema.TextContentBlock | schema.ImageContentBlock] = [block(plain(mentions.typed(message.text)))]
+    contents: list[schema.TextContentBlock | schema.ImageContentBlock] = [block(plain(mentions.typed(message)))]
     contents += (schema.ImageContentBlock(type="image", data=i.data, mime_type=i.media_type) for i in message.images)
     for content in contents:
         yield schema.UserMessageChunk(session_update="user_message_chunk", content=content, message_id=message.id)

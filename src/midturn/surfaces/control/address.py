@@ -12,7 +12,7 @@ import os
 import socket
 from pathlib import Path
 
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 
 _SHORT_FOLDER = "/tmp"  # not TMPDIR, which can be as long as a home
 _MAX_PATH_BYTES = 103  # macOS's; Linux allows 107

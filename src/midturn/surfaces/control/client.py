@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 import msgspec
 
 from midturn.core.base.threads import in_thread
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.core.session.commands import Command, Receipt
 from midturn.core.types.events import AnyEvent, Event
 from midturn.surfaces.control.connection import READ_BYTES, Connection

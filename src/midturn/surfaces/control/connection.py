@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from midturn.core.base import errors
 from midturn.core.base.errors import Closed, MidturnError, NotFound
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.surfaces.control.address import socket_path
 
 PATIENCE_SECONDS = 5.0

@@ -11,7 +11,7 @@ import msgspec
 
 from midturn.core.base.errors import Invalid, MidturnError, TooLarge, describe
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
 from midturn.core.session import commands
 from midturn.core.session.session import Session
 from midturn.core.types.events import Event

@@ -14,11 +14,12 @@ import anyio
 from anyio.abc import TaskGroup
 
 from midturn import models
-from midturn.core.base.errors import MidturnError
+from midturn.core.base.errors import Cancelled, MidturnError
 from midturn.core.base.secrets import Secrets
 from midturn.core.base.threads import in_thread
 from midturn.core.session.session import Session
 from midturn.core.types import events as e
+from midturn.core.types.messages import When
 from midturn.surfaces import process
 from midturn.surfaces.host import Host
 from midturn.surfaces.terminal import blocks, desktop, wording
@@ -31,7 +32,6 @@ from midturn.surfaces.terminal.keyboard import Keyboard, hold_seconds
 from midturn.surfaces.terminal.keymap import Keymap
 from midturn.surfaces.terminal.lines import BOLD, DIM, GAP, RED, YELLOW, Line, clip, one_line
 from midturn.surfaces.terminal.markdown import Load
-from midturn.surfaces.terminal.outbox import Outbox
 from midturn.surfaces.terminal.painter import Painter
 from midturn.surfaces.terminal.screen import BACKLOG_LINES, Screen
 from midturn.surfaces.terminal.transcript import LONG_TURN_SECONDS, Transcript
@@ -60,7 +60,6 @@ class Terminal:
         self.dialog: Dialog | None = None
         self.reopened_question: str | None = None
         """The side answer that `/btw` has brought back, which is then the one to share."""
-        self.outbox = Outbox(self)
         self.controls = Controls(self)
         self.painter = Painter(self)
         self._lasting = lasting
@@ -129,6 +128,13 @@ class Terminal:
                 await asyncio.sleep(0)
                 self._slice_ends = time.monotonic() + SLICE_SECONDS
         self.painter.redraw()
+
+    async def send(self, text: str, when: When, to: Session | None = None) -> None:
+        """A stop that comes while its files are being read puts it back in the box."""
+        try:
+            await (to or self.session).send(text, when, typed=True)
+        except Cancelled:
+            self.controls.give_back(text)
 
     @contextlib.asynccontextmanager
     async def lend(self) -> AsyncIterator[None]:

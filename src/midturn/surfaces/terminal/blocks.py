@@ -51,7 +51,7 @@ def note(text: str, columns: int, style: str = DIM, mark: str = " ") -> Iterator
 
 
 def message(sent: Message, columns: int) -> Iterator[Line]:
-    text = mentions.typed(sent.text).strip("\n")
+    text = mentions.typed(sent).strip("\n")
     rows = list(islice(paragraph(text[: MESSAGE_ROWS * columns * 2], columns, BOLD, PROMPT), MESSAGE_ROWS + 1))
     if len(rows) > MESSAGE_ROWS:
         size = f"{wording.count(text.count(chr(10)) + 1, 'line')}, {len(text):,} characters"
@@ -74,7 +74,7 @@ def call(ended: CallEnded, columns: int, *, diff_seen: bool) -> Iterator[Line]:
         lines = text.rstrip().count("\n") + 1
         remark = [(DIM, f" · {wording.count(lines, 'line') if lines > 1 else one_line(text)[:40]}")]
     elif outcome != "not_started" and not (outcome == "ok" and ended.name in _SILENT):
-        body = _output(text, outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
+        body = _output(_printed(ended), outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
     return _block(outcome, [(BOLD, ended.name), ("", f" {one_line(ended.title)}".rstrip()), *remark], body, columns)
 
 
@@ -82,12 +82,12 @@ def job(ended: JobEnded, info: JobInfo | None, columns: int) -> Iterator[Line]:
     agent = info is not None and info.kind == "agent"
     remark = (_colour(ended.outcome), f" · {wording.OUTCOMES[ended.outcome]}")
     title = one_line(ended.title)
-    if title.startswith(wording.USER_RAN):
-        heading = [(BOLD, f"! {title.removeprefix(wording.USER_RAN)}"), *[remark] * (ended.outcome != "ok")]
-        body = _output(ended.text, ended.outcome, columns, USER_OUTPUT_LINES, style="")
+    if info and info.by_user:
+        heading = [(BOLD, f"! {title}"), *[remark] * (ended.outcome != "ok")]
+        body = _output(_printed(ended), ended.outcome, columns, USER_OUTPUT_LINES, style="")
     else:
         heading = [(BOLD, f"{'agent' if agent else 'job'} {ended.job_id}"), ("", f" {title}"), remark]
-        body = _output(ended.text, ended.outcome, columns, OUTPUT_LINES // 2, head=agent)
+        body = _output(_printed(ended), ended.outcome, columns, OUTPUT_LINES // 2, head=agent)
     return _block(ended.outcome, heading, body, columns)
 
 
@@ -113,6 +113,13 @@ def _block(outcome: Outcome, heading: Line, body: list[Line], columns: int) -> I
     yield from [*body, GAP] if body else ()
 
 
+def _printed(ended: CallEnded | JobEnded) -> str:
+    """Without the words that explain an interruption to the model."""
+    if ended.output is not None:
+        return ended.output
+    return ended.result.text if isinstance(ended, CallEnded) else ended.text
+
+
 def _colour(outcome: Outcome) -> str:
     return _COLOURS.get(outcome, YELLOW)
 
@@ -120,8 +127,8 @@ def _colour(outcome: Outcome) -> str:
 def _output(
     text: str, outcome: Outcome, columns: int, most: int, *, head: bool = False, style: str = DIM
 ) -> list[Line]:
-    if outcome in ("interrupted", "unknown"):  # the rest explains the outcome to the model
-        text, head = text.partition("Output so far:\n")[2], False
+    if outcome in ("interrupted", "unknown"):
+        head = False
     text = text.strip("\n").rstrip()
     if text in ("", "(no output)"):
         return []

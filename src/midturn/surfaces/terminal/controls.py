@@ -87,7 +87,7 @@ class Controls:
             terminal.spawn(terminal.history.save, text)
 
     async def take_back(self, message: Message) -> None:
-        self.give_back(mentions.typed((await self._terminal.session.withdraw(message.id)).text))
+        self.give_back(mentions.typed(await self._terminal.session.withdraw(message.id)))
 
     # What the screen says of the keys
 
@@ -217,16 +217,14 @@ class Controls:
             self._ask_again("stop", "stop")
             return
         self.completion.dismiss(self._editor.before_cursor)
-        if view.escape != "question":
-            terminal.outbox.cancel()
         terminal.spawn(terminal.session.escape)
 
     def _interrupt(self, view: View, again: bool) -> None:
         terminal = self._terminal
-        terminal.outbox.cancel()
+        terminal.spawn(terminal.session.stop)  # even when idle, since a message's files may be being read
         if view.status != "idle" or view.escape == "jobs":
-            terminal.spawn(terminal.session.stop)
-        elif again:
+            return
+        if again:
             terminal.leave()
         else:
             self.fill("")

@@ -62,9 +62,9 @@ def running(view: View, columns: int, room: int) -> list[Line]:
 
 def _running(each: Running, columns: int, spare: int) -> Iterator[Line]:
     name, title = each.name, one_line(each.title)
-    own = title.startswith(wording.USER_RAN)
+    own = each.job is not None and each.job.by_user
     if own:
-        name, title = "!", title.removeprefix(wording.USER_RAN)
+        name = "!"
     elif each.job:
         name = f"{name if name == 'workflow' else wording.KINDS[each.job.kind]} {each.job.id}"
     age = f" · {wording.duration(each.seconds)}" if each.seconds >= 1 else ""
@@ -99,7 +99,7 @@ def pending(view: View, columns: int) -> list[Line]:
 
 def pending_line(message: Message) -> Line:
     label = (YELLOW if message.parked else DIM, f"↳ {wording.waiting(message)}: ")
-    return [label, ("", one_line(mentions.typed(message.text)))]
+    return [label, ("", one_line(mentions.typed(message)))]
 
 
 def approval(asked: Approval, detail: list[Line] | None, columns: int) -> list[Line]:

@@ -22,8 +22,6 @@ KINDS: dict[JobKind, str] = {
     "background": "background job",
     "leftover": "job",
 }
-USER_RAN = "the user ran: "
-"""How the runtime's title for a `!command` starts."""
 
 
 def count(number: int, thing: str) -> str:

@@ -26,6 +26,10 @@ class TooMany(MidturnError):
     code = "too_many"
 
 
+class Ended(MidturnError):
+    code = "conflict"
+
+
 class Target(Protocol):
     """A live session, wherever it runs."""
 
@@ -151,6 +155,8 @@ class Pool:
             place.target.set_exception(error)
 
     async def _own(self, id: str | None, place: _Place) -> None:
+        if id and (listing := await in_thread(self.host.store.listing, id)) and listing.parent:
+            raise Ended(f"That subagent has ended. Send the message to its parent, session {listing.parent}.")
         if self._open >= MAX_SESSIONS:
             raise TooMany(
                 f"This server has {MAX_SESSIONS} sessions open, which is its limit. "

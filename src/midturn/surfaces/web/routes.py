@@ -18,8 +18,9 @@ from starlette.types import Receive, Scope, Send
 
 from midturn.core.base.errors import Invalid, MidturnError, NotFound, describe
 from midturn.core.base.threads import in_thread
-from midturn.core.journal.listing import Listing, listings
+from midturn.core.journal.listing import listings
 from midturn.core.session import commands
+from midturn.core.types.store import Listing
 from midturn.surfaces.web import markdown, stream
 from midturn.surfaces.web.answers import answer, read_fields, refusal
 from midturn.surfaces.web.pool import Pool, Target

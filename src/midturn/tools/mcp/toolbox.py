@@ -15,8 +15,7 @@ from midturn.core.base.errors import ToolError
 from midturn.core.base.signal import Signal
 from midturn.core.journal import notes
 from midturn.core.types.model import ToolSpec
-from midturn.core.types.tool import Tool
-from midturn.core.work.context import ToolContext
+from midturn.core.types.tool import Tool, ToolContext
 from midturn.tools.mcp.link import Link
 from midturn.tools.mcp.protocol import Catalogue, Failed, Open, prefix
 from midturn.tools.mcp_config import McpServer
@@ -70,13 +69,12 @@ class McpToolbox:
             if answer.failed:
                 raise ToolError(answer.text or "The tool failed, and did not say why.")
             return [answer.text, *answer.images] if answer.images else answer.text
-        known = notes.so_far(context.job.progress())
+        known = notes.so_far(context.so_far())
         raise ToolError(f"Timed out after {seconds:g} s, and was cancelled. It may have had effects.\n{known}")
 
     def _recall(self, session: Session) -> None:
         """A reopened session offers the tools that it had, so that its next request extends its last, at once."""
-        configured = session._runtime.state.configured
-        offered = configured.tools if configured else ()
+        offered = session.request().tools
         for server in self._servers:
             if specs := [spec for spec in offered if spec.name.startswith(prefix(server))]:
                 self._hear(Catalogue(server, specs))

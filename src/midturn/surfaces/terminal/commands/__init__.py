@@ -71,7 +71,7 @@ async def run(terminal: Terminal, line: str, when: When) -> None:
     elif line.startswith("!") and line[1:].strip():
         await turn.shell(terminal, line[1:].strip())
     else:
-        await terminal.outbox.send(line.removeprefix(" "), when)
+        await terminal.send(line.removeprefix(" "), when)
 
 
 def is_known(line: str) -> bool:

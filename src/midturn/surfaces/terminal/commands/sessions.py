@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from midturn import models
 from midturn.core.base.errors import Conflict
 from midturn.core.base.threads import in_thread
-from midturn.core.journal.listing import Listing, listings
+from midturn.core.journal.listing import listings
 from midturn.core.types.events import Configured
+from midturn.core.types.store import Listing
 from midturn.surfaces.terminal import wording
 from midturn.surfaces.terminal.dialogs import Choice
 from midturn.workspace import mentions
@@ -48,12 +49,12 @@ async def fork(terminal: Terminal, _: str) -> None:
     session = terminal.session
     if not (messages := session.messages()[::-1]):
         raise Conflict("There is nothing to fork yet.")
-    choices = [Choice("The whole conversation"), *(Choice(f"Before: {mentions.typed(m.text)}") for m in messages)]
+    choices = [Choice("The whole conversation"), *(Choice(f"Before: {mentions.typed(m)}") for m in messages)]
     if (at := await terminal.choose("Fork what?", choices)) is not None and await _may_leave(terminal):
         await _switch(terminal, await session.fork(messages[at - 1].id if at else None))
         terminal.painter.flash(f"This is the fork. /sessions {session.id} goes back.", 5)
         if at:
-            terminal.controls.give_back(mentions.typed(messages[at - 1].text))
+            terminal.controls.give_back(mentions.typed(messages[at - 1]))
 
 
 async def model(terminal: Terminal, name: str) -> None:

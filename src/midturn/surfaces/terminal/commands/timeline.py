@@ -24,7 +24,7 @@ async def undo(terminal: Terminal, _: str) -> None:
 async def rewind(terminal: Terminal, _: str) -> None:
     if not (messages := terminal.session.messages()[::-1]):
         raise Conflict("There is no message to go back to.")
-    at = await terminal.choose("Go back to before which message?", [Choice(mentions.typed(m.text)) for m in messages])
+    at = await terminal.choose("Go back to before which message?", [Choice(mentions.typed(m)) for m in messages])
     if at is None:
         return
     ways = [Choice("Conversation and files"), Choice("Conversation only"), Choice("Files only")]
@@ -54,13 +54,13 @@ async def _go_back(
     if await _agreed(terminal, verb, "to before", plan):
         _report(terminal, plan, await session.rewind(plan.message.id, conversation=conversation, files=files))
         if conversation:
-            terminal.history.add(mentions.typed(plan.message.text))
+            terminal.history.add(mentions.typed(plan.message))
             terminal.painter.flash(f"{terminal.keymap.label('up')} brings that message back to edit", 4)
 
 
 async def _agreed(terminal: Terminal, verb: str, relation: str, plan: Rewind) -> bool:
     columns = terminal.screen.width
-    heading = [*INDENT, (BOLD, f"{verb} {relation}: "), ("", one_line(mentions.typed(plan.message.text)))]
+    heading = [*INDENT, (BOLD, f"{verb} {relation}: "), ("", one_line(mentions.typed(plan.message)))]
     rows = [GAP, clip(heading, columns)]
     rows += ([("", "    "), (_COLOURS[file.action], f"{file.action:<10}"), ("", file.path)] for file in plan.files)
     rows += ([("", "    "), (DIM, "keep      "), ("", path), (DIM, " (changed since)")] for path in plan.left_alone)

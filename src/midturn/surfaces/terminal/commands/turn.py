@@ -20,7 +20,6 @@ async def stop(terminal: Terminal, what: str) -> None:
     if what not in ("", "all"):
         await kill(terminal, what)
         return
-    terminal.outbox.cancel()
     if not await terminal.session.stop(all=what == "all"):
         terminal.say(
             "Only background jobs run. /stop all ends them." if terminal.session.view().running else "Nothing runs."
@@ -60,12 +59,12 @@ async def compact(terminal: Terminal, focus: str) -> None:
 
 
 async def steer(terminal: Terminal, text: str) -> None:
-    await terminal.outbox.send(text, "step")
+    await terminal.send(text, "step")
 
 
 async def queue(terminal: Terminal, text: str) -> None:
     if text:
-        await terminal.outbox.send(text, "turn")
+        await terminal.send(text, "turn")
         return
     if not (messages := panels.users_pending(terminal.session.view())):
         terminal.say("No message is pending.")
@@ -134,7 +133,7 @@ async def tell(terminal: Terminal, rest: str) -> None:
     job, *text = rest.split(maxsplit=1)
     if not text:
         raise Invalid("Write it as: /tell JOB TEXT")
-    await terminal.outbox.send(text[0], "now", to=terminal.session.subagent(_job_id(job)))
+    await terminal.send(text[0], "now", to=terminal.session.subagent(_job_id(job)))
     terminal.say(f"To agent {job}: {text[0]}", CYAN, "↳")
 
 

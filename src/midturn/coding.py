@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from argparse import Namespace
 from collections.abc import AsyncIterator, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
@@ -16,29 +15,32 @@ from midturn import models
 from midturn.agent import checkpoints_for, transports_for
 from midturn.core.base.errors import NotFound, SetupError
 from midturn.core.base.threads import in_thread
-from midturn.core.journal.listing import folder_of, listings
-from midturn.core.journal.store import FileStore
+from midturn.core.journal.file_store import FileStore
+from midturn.core.journal.listing import listings
 from midturn.core.session.lifecycle import open_session
+from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
+from midturn.core.types.hooks import Hooks
 from midturn.core.types.model import Model
-from midturn.core.types.setup import Hooks, Limits, Setup
+from midturn.core.types.setup import Setup
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool
 from midturn.workspace import mentions
 from midturn.workspace import settings as config
 from midturn.workspace.approvals import approval_hooks
-from midturn.workspace.kit import Kit
+from midturn.workspace.options import Options
 from midturn.workspace.settings import Settings
+from midturn.workspace.toolbox import WorkspaceToolbox
 
 if TYPE_CHECKING:
     from midturn.tools.mcp import McpToolbox
 
 
-def choose_model(args: Namespace, settings: Settings) -> Model | None:
+def choose_model(options: Options, settings: Settings) -> Model | None:
     """Flags beat the environment, which beats the files. A key alone names no model, so it comes last."""
-    if args.model:
-        return models.resolve(args.model, settings.providers)
+    if options.model:
+        return models.resolve(options.model, settings.providers)
     from_environment = models.from_environment(providers=settings.providers)
     named = os.environ.get("MODEL") or os.environ.get("MODEL_ID")
     if settings.model and not (from_environment and named):
@@ -46,16 +48,16 @@ def choose_model(args: Namespace, settings: Settings) -> Model | None:
     return from_environment
 
 
-def has_model(args: Namespace, settings: Settings) -> bool:
-    return choose_model(args, settings) is not None
+def has_model(options: Options, settings: Settings) -> bool:
+    return choose_model(options, settings) is not None
 
 
-class Assembly:
-    """The `Host` that the surfaces get."""
+class CodingAgent:
+    """It opens sessions for the surfaces, as their `Host`."""
 
     def __init__(
         self,
-        args: Namespace,
+        options: Options,
         *,
         folder: Path | None = None,
         model: Model | None = None,
@@ -66,15 +68,16 @@ class Assembly:
         self.store = store or FileStore()
         self.settings = settings or config.load(self.folder)
         self.attended = True
-        self._args = args
+        self._options = options
         self._given_model = model
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
         self._bash_tool = cache(bash_tool)
 
-    def session_to_continue(self) -> str | None:
-        if self._args.resume != "":
-            return self._args.resume or None
+    def session_to_continue(self, asked: str | None) -> str | None:
+        """`asked` is an id, "" for the folder's latest, or None for a new session."""
+        if asked != "":
+            return asked
         for listing in listings(self.store, self.folder):
             if listing.title:
                 return listing.id
@@ -90,54 +93,59 @@ class Assembly:
             settings = await in_thread(config.load, folder)
             model = self._model_for(settings)
         setup = self._setup(folder, settings, model, {**settings.mcp_servers, **(mcp_servers or {})})
-        async with open_session(setup, id) as session:
+        async with open_session(setup, Opening(id)) as session:
             for warning in settings.warnings:
                 session.warn(warning)
-            if self._args.plan:
-                await session.set_plan(True)
             yield session
 
     def _folder_for(self, id: str | None, asked: Path | None) -> Path:
-        began = folder_of(self.store, id) if id else None
+        listing = self.store.listing(id) if id else None
+        began = Path(listing.folder) if listing and listing.folder else None
         folder = began if began and began.is_dir() else asked or self.folder
         if not folder.is_dir():
             raise SetupError(f"{folder} is not a folder.")
         return folder.resolve()
 
     def _model_for(self, settings: Settings) -> Model:
-        if model := self._given_model or choose_model(self._args, settings):
+        if model := self._given_model or choose_model(self._options, settings):
             return model
         raise SetupError(models.missing_model_advice(os.environ))
 
     def _setup(self, folder: Path, settings: Settings, model: Model, servers: Mapping[str, McpServer]) -> Setup:
-        args = self._args
+        options = self._options
         keys = models.known_keys(settings.providers, os.environ)
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)
         bash = self._bash_tool(supervisor, settings.tools.bash_timeout)
         mcp = _mcp_toolbox(servers, supervisor, folder)
-        wanted = None if args.tools is None else args.tools.replace(",", " ").split()
-        kit = Kit(folder, settings, supervisor, [bash], mcp, wanted)
-        flags = {name: value for name in Limits.__struct_fields__ if (value := getattr(args, name, None)) is not None}
+        toolbox = WorkspaceToolbox(folder, settings, supervisor, [bash], mcp, options.tools)
+        flags: dict[Literal["model", "effort", "mode"], object]
+        flags = {"model": options.model or self._given_model, "effort": options.effort, "mode": options.mode}
         return Setup(
             model=model,
             find_model=lambda spec: models.resolve(spec, settings.providers),
-            effort=args.effort or settings.effort,
+            effort=options.effort or settings.effort,
+            mode=options.mode or "ask",
+            insists=[name for name, value in flags.items() if value],
             store=self.store,
             folder=folder,
-            system=kit.system_prompt if args.system_prompt is None else args.system_prompt,
-            tools=[bash] if wanted is None or "bash" in wanted else [],  # `!command` works before any request
-            toolboxes=[kit],
+            system=toolbox.system_prompt if options.system_prompt is None else options.system_prompt,
+            tools=[bash],  # `!command` works before any request
+            only=options.tools,
+            expand=partial(mentions.expand, folder=folder),
+            toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
-                approval_hooks(settings, folder, yes=args.yes, readable=kit.readable),
+                approval_hooks(settings, folder, yes=options.yes, readable=toolbox.readable),
                 mentions.question_hooks(folder),
             ],
-            limits=replace(settings.limits, **flags),
+            limits=replace(settings.limits, **options.limits),
             steering=settings.steering,
             secrets=list(keys),
             attended=self.attended,
+            yes=options.yes,
+            refusal_halts=True,
             checkpoints=checkpoints_for(folder) if settings.checkpoints else None,
-            resources=[supervisor.attach, kit.attach, *([mcp.attach] if mcp else [])],
+            resources=[supervisor.attach, toolbox.attach, *([mcp.attach] if mcp else [])],
             transports=transports_for(self.store),
         )
 

@@ -1,49 +1,32 @@
-"""Where journals are kept. A store's methods block, and the runtime calls them on threads."""
+"""The default store: a file for each session, owned through the kernel's lock on it."""
 
 from __future__ import annotations
 
 import contextlib
 import fcntl
+import mmap
 import os
-import re
+import shutil
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
 
-from midturn.core.base import paths
+from midturn.core.base import ids, paths
 from midturn.core.base.errors import Conflict, NotFound, StorageError
-
-_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-
-
-class Log(Protocol):
-    """One session's journal, held by one owner."""
-
-    outputs: Path | None
-    """A folder for outputs too long for the journal, if the store has one."""
-
-    def read(self) -> bytes: ...
-
-    def append(self, data: bytes) -> None:
-        """Return once `data` is durable, or raise OSError with none of it kept."""
-
-    def close(self) -> None: ...
+from midturn.core.journal.listing import listing_of
+from midturn.core.journal.writer import Displaced
+from midturn.core.types.store import Listing, Log, Store
 
 
-class Store(Protocol):
-    def open(self, id: str, *, create: bool) -> Log:
-        """Take ownership of a session. Raises `NotFound`, or `Conflict` if it has an owner."""
-
-
-class FileStore:
+class FileStore(Store):
     """A file `ID.jsonl` for each session, and a folder `ID` for its long outputs."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = Path(folder).absolute() if folder else paths.data_folder() / "sessions"
 
     def journal(self, id: str) -> Path:
-        if not _ID.fullmatch(id):
+        if not ids.is_session_id(id):
             raise _unknown(id)
         return self.folder / f"{id}.jsonl"
 
@@ -56,6 +39,8 @@ class FileStore:
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not create:
                 raise _unknown(id) from None
+            if isinstance(error, FileExistsError) and error.filename == str(path):
+                raise _owned(id, path) from None
             raise StorageError(
                 f"Cannot open {path}: {error.strerror}. Fix that, or set MIDTURN_HOME to another folder."
             ) from None
@@ -63,6 +48,35 @@ class FileStore:
             os.close(descriptor)
             raise _owned(id, path)
         return _FileLog(path, descriptor, new=create)
+
+    def read(self, id: str) -> bytes:
+        try:
+            return self.journal(id).read_bytes()
+        except FileNotFoundError:
+            raise _unknown(id) from None
+        except OSError as error:
+            raise StorageError(f"Cannot read the journal of session {id}: {error.strerror}.") from None
+
+    def list(self) -> Iterator[Listing]:
+        """Each journal is looked at only once the caller gets that far."""
+        dated = [(updated, path.stem) for path in self.folder.glob("*.jsonl") if (updated := _updated(path))]
+        return filter(None, (self.listing(id) for _, id in sorted(dated, reverse=True) if ids.is_session_id(id)))
+
+    def listing(self, id: str) -> Listing | None:
+        try:
+            with self.journal(id).open("rb") as file:
+                status = os.fstat(file.fileno())
+                if not status.st_size:
+                    return listing_of(id, b"", status.st_mtime, live=self.is_live(id))
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                    return listing_of(id, data, status.st_mtime, live=self.is_live(id))
+        except OSError:
+            return None
+
+    def delete(self, id: str) -> None:
+        with contextlib.closing(self.open(id, create=False)):
+            self.journal(id).unlink()
+            shutil.rmtree(self.folder / id, ignore_errors=True)
 
     def is_live(self, id: str) -> bool:
         try:
@@ -79,16 +93,21 @@ class _FileLog:
         self._path = path
         self._file = os.fdopen(descriptor, "r+b", buffering=0)
         self._new = new
+        self._size = os.fstat(descriptor).st_size
         self._busy = threading.Lock()
         with contextlib.suppress(OSError):  # only a courtesy to a second process: the lock is what counts
             path.with_suffix(".pid").write_text(str(os.getpid()))
 
     def read(self) -> bytes:
-        return self._file.readall()
+        with self._busy:
+            self._file.seek(0)
+            return self._file.readall()
 
     def append(self, data: bytes) -> None:
         with self._busy:
-            size = self._file.seek(0, os.SEEK_END)
+            if not self._in_place():
+                self._start_anew()
+                raise Displaced(f"The journal {self._path} was deleted or replaced while the session was open.")
             try:
                 rest = memoryview(data)
                 while rest:
@@ -97,9 +116,10 @@ class _FileLog:
                 if self._new:
                     _sync_folder(self._path.parent)
                     self._new = False
+                self._size += len(data)
             except OSError as error:
                 with contextlib.suppress(OSError):
-                    self._file.truncate(size)
+                    self._file.truncate(self._size)
                 error.filename = str(self._path)
                 raise
 
@@ -109,38 +129,25 @@ class _FileLog:
                 self._path.with_suffix(".pid").unlink()
             self._file.close()
 
+    def _in_place(self) -> bool:
+        try:
+            there = self._path.stat()
+        except FileNotFoundError:
+            return False
+        return there.st_size >= self._size and os.path.samestat(there, os.fstat(self._file.fileno()))
 
-class MemoryStore:
-    """Keeps journals in `journals` for as long as it lives."""
-
-    def __init__(self) -> None:
-        self.journals: dict[str, bytearray] = {}
-        self._owners: dict[str, Log] = {}
-
-    def open(self, id: str, *, create: bool) -> Log:
-        if not create and id not in self.journals:
-            raise NotFound(f"There is no session {id!r} in this store.")
-        log = _MemoryLog(self, id)
-        if self._owners.setdefault(id, log) is not log:
-            raise Conflict(f"Session {id} is already open in this process. Use that one, or close it first.")
-        return log
-
-
-class _MemoryLog:
-    outputs: Path | None = None
-
-    def __init__(self, store: MemoryStore, id: str) -> None:
-        self._store, self._id = store, id
-        self._data = store.journals.setdefault(id, bytearray())
-
-    def read(self) -> bytes:
-        return bytes(self._data)
-
-    def append(self, data: bytes) -> None:
-        self._data += data
-
-    def close(self) -> None:
-        self._store._owners.pop(self._id, None)
+    def _start_anew(self) -> None:
+        """Whatever has taken the journal's place is set aside, unless another process has opened it meanwhile."""
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as other:
+            ours = os.path.sameopenfile(other.fileno(), self._file.fileno())
+            if not ours and not _lock(other.fileno()):
+                raise _owned(self._path.stem, self._path)
+            self._path.replace(self._path.with_suffix(".replaced"))
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
+        _lock(descriptor)
+        self._file.close()
+        self._file, self._size, self._new = os.fdopen(descriptor, "r+b", buffering=0), 0, True
 
 
 def _lock(descriptor: int) -> bool:
@@ -150,6 +157,13 @@ def _lock(descriptor: int) -> bool:
             return True
         time.sleep(0.01)
     return False
+
+
+def _updated(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return None
 
 
 def _sync_folder(folder: Path) -> None:

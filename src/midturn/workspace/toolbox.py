@@ -26,8 +26,8 @@ class _Contents:
     warnings: list[str]
 
 
-class Kit:
-    """A `Toolbox`: the `given` tools, the other built-in ones, the user's own, and those of `late`."""
+class WorkspaceToolbox:
+    """The `given` tools, the other built-in ones, the user's own, and those of `late`."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Kit:
         tools = (await self._get()).tools
         if self._late and (self._wanted is None or any(map(_is_mcp, self._wanted))):
             tools = tools + await self._late.tools()
-        return [tool for tool in tools if self._wanted is None or tool.name in self._wanted]
+        return tools
 
     async def system_prompt(self) -> str:
         return (await self._get()).prompt

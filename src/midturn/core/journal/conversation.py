@@ -1,0 +1,100 @@
+"""All that goes back with a rewind and comes again with a redo. Nothing else works out what going back means."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from midturn.core.journal.history import History, Mark
+from midturn.core.types.events import Checkpointed, Delivered, Record, Rewound
+from midturn.core.types.messages import Message, Todo
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    history: Mark
+    transcript: list[Record]
+    length: int
+    """Of the transcript, which goes on growing."""
+    todos: tuple[Todo, ...]
+    unfinished: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A user's message, and the moment just before it."""
+
+    message: Message
+    turn: int
+    before: Moment
+    delivery: Delivered
+
+
+@dataclass(frozen=True, slots=True)
+class Undone:
+    """What a rewind set aside."""
+
+    record: Rewound
+    moment: Moment
+    points: list[Point]
+    checkpoints: dict[int, Checkpointed]
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.history = History()
+        self.transcript: list[Record] = []
+        """The records that stand: what was compacted is in, and what was undone is out."""
+        self.points: list[Point] = []
+        self.todos: tuple[Todo, ...] = ()
+        self.unfinished = False
+        """The model was interrupted in its work, so `resume` has something to go on with."""
+        self.checkpoints: dict[int, Checkpointed] = {}
+        self.undone: list[Undone] = []
+
+    @property
+    def latest(self) -> Message | None:
+        """The user's latest message."""
+        return self.points[-1].message if self.points else None
+
+    def point(self, message_id: str) -> Point | None:
+        return next((point for point in self.points if point.message.id == message_id), None)
+
+    def said_before(self, length: int) -> list[Message]:
+        """The user's messages, but for those in `history.entries[length:]`."""
+        entries = self.history.entries
+        kept = {id(entry) for entry in entries[length:]}
+
+        def is_kept(mark: Mark) -> bool:
+            return mark.length < len(mark.entries) and id(mark.entries[mark.length]) in kept
+
+        return [point.message for point in self.points if not is_kept(point.before.history)]
+
+    def add_point(self, message: Message, turn: int, delivery: Delivered) -> None:
+        self.points.append(Point(message, turn, self._now(unfinished=False), delivery))
+        self.undone.clear()
+
+    def rewind(self, record: Rewound) -> None:
+        self.undone.append(Undone(record, self._now(self.unfinished), self.points, self.checkpoints))
+        if not record.conversation or not (point := self.point(record.message_id)):
+            return
+        self.points = self.points[: next(at for at, each in enumerate(self.points) if each is point)]
+        first_of_turn = not self.points or self.points[-1].turn != point.turn
+        first_gone = point.turn if first_of_turn else point.turn + 1
+        self.checkpoints = {turn: kept for turn, kept in self.checkpoints.items() if turn < first_gone}
+        self._go_to(point.before)
+        together = point.delivery.messages
+        if earlier := together[: together.index(point.message)]:
+            self.transcript.append(Delivered(seq=point.delivery.seq, at=point.delivery.at, messages=earlier))
+
+    def redo(self) -> None:
+        if self.undone and (undone := self.undone.pop()).record.conversation:
+            self.points, self.checkpoints = undone.points, undone.checkpoints
+            self._go_to(undone.moment)
+
+    def _now(self, unfinished: bool) -> Moment:
+        return Moment(self.history.mark(), self.transcript, len(self.transcript), self.todos, unfinished)
+
+    def _go_to(self, moment: Moment) -> None:
+        self.history.go_to(moment.history)
+        self.transcript = moment.transcript[: moment.length]
+        self.todos, self.unfinished = moment.todos, moment.unfinished

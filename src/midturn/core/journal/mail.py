@@ -1,0 +1,64 @@
+"""The part of the state that says where each message is, and which may go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from midturn.core.types.messages import Message
+
+MAX_WAKES = 3
+
+
+class Mail:
+    def __init__(self) -> None:
+        self.pending: dict[str, Message] = {}
+        self.settled: dict[str, Message] = {}
+        self.hushed = False
+        """Notices start no turn until the user is heard from."""
+        self.wakes = 0
+        """Turns that notices have started since the user's last word."""
+        self._overtaken: set[str] = set()
+
+    def get(self, id: str) -> Message | None:
+        return self.pending.get(id) or self.settled.get(id)
+
+    def unparked(self) -> Iterator[Message]:
+        return (message for message in self.pending.values() if not message.parked)
+
+    @property
+    def opener(self) -> Message | None:
+        """The message that would start a turn now. The user's go before notices, which ride along."""
+        waiting = [message for message in self.unparked() if not message.quiet]
+        may_wake = not self.hushed and self.wakes < MAX_WAKES
+        return next((m for m in waiting if not m.is_notice), waiting[0] if waiting and may_wake else None)
+
+    def queue(self, message: Message) -> None:
+        self.pending[message.id] = message
+        if message.source == "user":
+            self.wakes = 0
+
+    def withdraw(self, id: str, *, forget: bool = False) -> None:
+        self._overtaken.discard(id)
+        if (message := self.pending.pop(id, None)) and not forget:
+            self.settled[id] = replace(message, state="withdrawn", parked=False)
+
+    def overtake(self) -> None:
+        """The model has replied without having seen what is pending."""
+        self._overtaken.update(self.pending)
+
+    def deliver(self, message: Message) -> bool:
+        """Returns whether a reply had overtaken it."""
+        overtaken = message.id in self._overtaken
+        self.withdraw(message.id, forget=True)
+        self.settled[message.id] = message
+        if not message.is_notice and not message.quiet:
+            self.hushed = False
+        return overtaken
+
+    def park(self, parked: bool) -> None:
+        self.hushed = parked
+        for id, message in self.pending.items():
+            if not message.is_notice and not message.quiet:
+                self.pending[id] = replace(message, parked=parked)

@@ -1,0 +1,192 @@
+"""The `ToolContext` of a real call. `types/tool.py` says what each member means."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import anyio
+from msgspec.structs import replace
+
+from midturn.core.base.ids import new_id
+from midturn.core.session import subagents
+from midturn.core.session.runtime import Parent, Runtime
+from midturn.core.types.events import StatusChanged, TodosChanged
+from midturn.core.types.messages import Message, Mode, Todo
+from midturn.core.types.tool import Tool, ToolContext
+from midturn.core.types.view import Answer, Approval, Format, JobInfo, JobKind
+from midturn.core.work.inbox import checked_text
+from midturn.core.work.job import Job
+
+T = TypeVar("T")
+
+
+class CallContext(ToolContext):
+    def __init__(self, open: subagents.Open, runtime: Runtime, job: Job, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+        self._open, self._runtime, self._job = open, runtime, job
+        self._message = runtime.state.conversation.latest
+        self._mode = runtime.top.state.mode
+
+    # The call
+
+    @property
+    def name(self) -> str:
+        return self._job.name
+
+    @property
+    def tool(self) -> Tool:
+        assert self._job.tool
+        return self._job.tool
+
+    @property
+    def call_id(self) -> str | None:
+        return self._job.call_id
+
+    @property
+    def message(self) -> Message | None:
+        return self._message
+
+    @property
+    def mode(self) -> Mode:
+        return self._mode
+
+    async def write(self, output: str | bytes) -> None:
+        await self._job.output.write(output.encode(errors="replace") if isinstance(output, str) else output)
+
+    def if_cut(self, known: Callable[[], str]) -> None:
+        self._job.progress = known
+
+    def show_diff(self, diff: str) -> None:
+        self._job.diff = diff
+
+    async def approve(self, detail: str = "", *, format: Format = "text", rule: str | None = None) -> Answer:
+        approval = Approval(
+            id=new_id(),
+            call_id=self.call_id,
+            tool=self.name,
+            title=self._job.title,
+            detail=self.mask(detail),
+            format=format,
+            rule=rule and self.mask(rule),
+            asker=subagents.label(self._runtime),
+            session=self.session_id,
+            lasting=self._job.started is None and not self._runtime.parent,
+        )
+        return await self._runtime.approvals.ask(self._job, approval, self._tell_subagents_viewers)
+
+    # The session
+
+    @property
+    def session_id(self) -> str:
+        return self._runtime.state.id
+
+    @property
+    def folder(self) -> Path:
+        return self._runtime.setup.folder
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [folder for runtime in self._lineage() if (folder := runtime.journal.log.outputs)]
+
+    @property
+    def deps(self) -> Any:
+        return self._runtime.setup.deps
+
+    @property
+    def attended(self) -> bool:
+        return self._runtime.approvals.attended
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        return self._runtime.journal.secrets.keys
+
+    def mask(self, text: str) -> str:
+        return self._runtime.journal.secrets.mask(text)
+
+    def warn(self, text: str) -> None:
+        self._runtime.loop.call_soon_threadsafe(self._runtime.top.journal.warn, text)
+
+    def local(self, factory: Callable[[], T]) -> T:
+        if factory not in self._runtime.locals:
+            self._runtime.locals[factory] = factory()
+        return cast("T", self._runtime.locals[factory])
+
+    def set_todos(self, todos: Sequence[Todo]) -> None:
+        self._job.lease.check()
+        masked = tuple(replace(todo, content=self.mask(todo.content)) for todo in todos)
+        self._runtime.journal.append(TodosChanged(todos=masked))
+
+    # Jobs
+
+    def job(self, id: int | None = None) -> JobInfo | None:
+        return self._job.info if id is None else self._runtime.jobs.info(id)
+
+    def jobs(self) -> list[JobInfo]:
+        return list(self._runtime.state.jobs.values())
+
+    def so_far(self, job_id: int | None = None) -> str:
+        return self._job.known() if job_id is None else self._runtime.jobs.known(job_id)
+
+    def background(self) -> JobInfo:
+        return self._job.detach("background")
+
+    async def start_job(self, title: str, kind: JobKind, work: Callable[[ToolContext], Awaitable[object]]) -> JobInfo:
+        def run(job: Job) -> Awaitable[object]:
+            return work(CallContext(self._open, self._runtime, job, {}))
+
+        self._job.lease.check()
+        if kind == "agent":
+            self._job.enlist("agent")
+        job = self._runtime.jobs.spawn(self.name, title, kind, run, owner=self._job.lease if kind == "agent" else None)
+        job.tool = self._job.tool
+        with anyio.CancelScope(shield=True):
+            await self._runtime.journal.changed.until(lambda: job.started is not None or job.lease.ended)
+        assert job.info
+        return self._runtime.jobs.info(job.info.id)
+
+    async def wait_for(self, job_id: int, seconds: float | None = None) -> JobInfo:
+        return await self._runtime.jobs.collect(job_id, seconds)
+
+    def kill(self, job_id: int) -> None:
+        if job := self._runtime.jobs.find(job_id):
+            job.cancel("kill")
+
+    # Subagents
+
+    @property
+    def depth(self) -> int:
+        return len(list(self._lineage())) - 1
+
+    async def delegate(
+        self,
+        prompt: str,
+        *,
+        slot: AbstractAsyncContextManager[object] | None = None,
+        background: bool = False,
+        system: str | None = None,
+        tools: Collection[str] | None = None,
+        model: str | None = None,
+    ) -> str:
+        task = Message(id=new_id(), text=checked_text(prompt), data=self._message.data if self._message else None)
+        setup, parent = subagents.setup_for(self._runtime, system, tools, model), Parent(self._runtime, self._job)
+        return await subagents.run(self._open, setup, parent, task, slot or contextlib.nullcontext(), background)
+
+    def agents(self) -> dict[str, str]:
+        return {address: relative.title for address, relative in subagents.relatives(self._runtime).items()}
+
+    async def tell(self, address: str, text: str) -> None:
+        await subagents.tell(self._runtime, address, text)
+
+    def _lineage(self) -> Iterator[Runtime]:
+        yield (runtime := self._runtime)
+        while runtime.parent:
+            yield (runtime := runtime.parent.runtime)
+
+    def _tell_subagents_viewers(self) -> None:
+        """The approval's records go to the top session's journal, which they do not follow."""
+        for runtime in list(self._lineage())[:-1]:
+            runtime.journal.publish(StatusChanged(what="approval"))

@@ -1,0 +1,134 @@
+"""Taking a session from its store, and what its new owner says first."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from midturn.core.base import ids
+from midturn.core.base.errors import Invalid, MidturnError, NotFound
+from midturn.core.base.secrets import storable
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.history import mended
+from midturn.core.journal.journal import Journal
+from midturn.core.journal.views import damage_warning
+from midturn.core.session.runtime import Runtime
+from midturn.core.types.events import FORMAT, Created, ModeChanged, Opened, Rewritten
+from midturn.core.types.messages import Entry
+from midturn.core.types.model import Model
+from midturn.core.types.setup import Setup
+from midturn.core.types.store import Log, Store
+from midturn.core.work.inbox import checked_data
+
+log = logging.getLogger("midturn")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Which session to open, and how."""
+
+    id: str | None = None
+    """None starts a new one."""
+    create: bool = False
+    """Start it under that id if it does not exist. `metadata` and `history` are for a new one only."""
+    metadata: Mapping[str, Any] | None = None
+    history: Sequence[Entry] = ()
+    takeover: bool = False
+    """Go on with the turn in which its last owner died."""
+    again: bool = False
+    """A pool opens it for reasons of its own, so what the setup insists on overrides only if that has changed."""
+
+
+async def load(store: Store, opening: Opening) -> Journal:
+    """Take the lock and fold the journal on a thread. If the caller gives up meanwhile, the lock is let go."""
+    id = ids.new_session_id() if opening.id is None else opening.id
+    if opening.create and not ids.is_session_id(id):
+        raise Invalid(f"{id!r} cannot name a session. Use {ids.SESSION_ID_RULE}.")
+    checked_data(dict(opening.metadata or {}), "A session's metadata")
+    turnstile = threading.Lock()
+    loaded: list[Journal] = []
+    wanted = True
+
+    def take() -> Log:
+        try:
+            return store.open(id, create=opening.id is None)
+        except NotFound:
+            if opening.create:
+                return store.open(id, create=True)
+            raise
+
+    def fold() -> Journal:
+        opened = take()
+        try:
+            journal = Journal(id, opened)
+        except BaseException:
+            opened.close()
+            raise
+        with turnstile:
+            loaded.append(journal) if wanted else opened.close()
+        return journal
+
+    try:
+        return await in_thread(fold)
+    except BaseException:
+        with turnstile:
+            wanted = False
+        for journal in loaded:
+            journal.log.close()
+        raise
+
+
+def announce(runtime: Runtime, opening: Opening) -> None:
+    """The first records, and then whatever the setup insists on over what the journal says."""
+    journal, state, setup = runtime.journal, runtime.state, runtime.setup
+    offered = {"model": setup.model.name, "effort": setup.effort or "default", "mode": setup.mode}
+    given = {str(name): offered[name] for name in setup.insists}
+    overrides = {name for name, value in given.items() if not opening.again or state.given.get(name) != value}
+    reworded = state.format < FORMAT
+    if journal.is_new:
+        _create(runtime, opening, given)
+    else:
+        journal.append(Opened(cause="takeover" if opening.takeover else "open", format=FORMAT, given=given))
+    if journal.damaged:
+        journal.warn(warning := damage_warning(state.id, journal.damaged))
+        log.warning(warning)
+    if state.configured and (journal.damaged or (reworded and state.history.has_notes)):
+        journal.append(replace(state.configured))  # a break: thinking was signed for a history that is not this one
+
+    kept = state.chosen
+    model = _kept_model(runtime, kept.model, quiet=opening.again) if kept and "model" not in overrides else setup.model
+    runtime.requests.use(model, kept.effort if kept and "effort" not in overrides else setup.effort)
+    if (journal.is_new or "mode" in overrides) and setup.mode != state.mode:
+        plan = setup.mode == "plan"
+        journal.append(ModeChanged(plan=plan, auto=state.auto if plan else setup.mode == "auto"))
+
+
+def _create(runtime: Runtime, opening: Opening, given: dict[str, str]) -> None:
+    created = Created(
+        id=runtime.state.id,
+        folder=storable(str(runtime.setup.folder)),
+        parent=runtime.parent.runtime.state.id if runtime.parent else None,
+        metadata=checked_data(dict(opening.metadata or {}), "A session's metadata"),
+        given=given,
+    )
+    runtime.journal.append(created)
+    if opening.history:
+        runtime.journal.append(Rewritten(history=mended(opening.history, at_rest=True)))
+
+
+def _kept_model(runtime: Runtime, name: str, *, quiet: bool) -> Model:
+    setup: Setup = runtime.setup
+    try:
+        if (model := runtime.requests.find(name)).name != name:
+            raise NotFound("It is not known here.")
+    except MidturnError as error:
+        runtime.journal.warn(f"This session used {name}, and goes on with {setup.model.name}. {error}")
+        return setup.model
+    if model is not setup.model and not quiet:
+        runtime.journal.warn(f"This session goes on with {name}, which it used before, and not {setup.model.name}.")
+    return model

@@ -1,0 +1,117 @@
+"""Subagents. Each is a session whose root is owned by a job of its parent, so whatever ends the job ends it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import NamedTuple
+
+from midturn.core.base.errors import ToolError
+from midturn.core.journal import notes
+from midturn.core.session.runtime import Parent, Runtime
+from midturn.core.session.session import Session
+from midturn.core.types.events import CallStarted, Replied
+from midturn.core.types.messages import Message, text_in
+from midturn.core.types.setup import Setup
+from midturn.core.work.inbox import checked_text
+from midturn.core.work.job import Job
+
+Open = Callable[[Setup, Parent], AbstractAsyncContextManager[Runtime]]
+
+
+class Relative(NamedTuple):
+    runtime: Runtime
+    title: str
+    knows_sender_as: str
+
+
+def setup_for(parent: Runtime, system: str | None, tools: Collection[str] | None, model: str | None) -> Setup:
+    requests, only = parent.requests, parent.setup.only
+    prompts = (requests.system, None if parent.parent else notes.SUBAGENT, system)
+    return dataclasses.replace(
+        parent.setup,
+        model=requests.find(model) if model else requests.model,
+        effort=None if model else requests.effort,
+        mode="ask",
+        system="\n\n".join(filter(None, prompts)),
+        only=only if tools is None else [name for name in tools if only is None or name in only],
+    )
+
+
+async def run(
+    open: Open, setup: Setup, parent: Parent, task: Message, slot: AbstractAsyncContextManager[object], background: bool
+) -> str:
+    above, job = parent
+    number = job.enlist("agent").id  # now, so that siblings are numbered in the order of their calls
+    try:
+        async with open(setup, parent) as runtime:
+            child = Session(above.children.setdefault(number, runtime))
+            job.enlist("agent", child.id)
+            job.progress = partial(_progress, job, runtime)
+            job.lease.start("a subagent's progress", partial(_report, child, job))
+            # Until it has a slot it is paused on its task, where messages can already queue up behind that.
+            runtime.inbox.accept(task)
+            runtime.turns.advance()
+            await child.pause()
+            await runtime.inbox.stored(task.id)
+            if background:
+                job.detach("agent")
+            async with slot:
+                if runtime.state.paused:
+                    await child.resume()
+                result = await child.wait(jobs=True)
+    finally:
+        above.children.pop(number, None)
+    job.lease.check()
+    if result.reason != "done":
+        raise ToolError(f"The subagent did not finish ({result.reason}). {result.detail}\n{job.progress()}".strip())
+    return result.text
+
+
+def label(runtime: Runtime) -> str | None:
+    """How a subagent is named to the user."""
+    job = runtime.parent.job if runtime.parent else None
+    return f"subagent {job.info.id} ({job.title})" if job and job.info else None
+
+
+def relatives(sender: Runtime) -> dict[str, Relative]:
+    """The running agents that it can reach, by their addresses."""
+    known: dict[str, Relative] = {}
+    if sender.parent and (info := sender.parent.job.info):
+        above = sender.parent.runtime
+        known["parent"] = Relative(above, "your parent", f"your {label(sender)}")
+        for id, sibling in above.children.items():
+            if sibling is not sender:
+                known[f"sibling:{id}"] = Relative(
+                    sibling, above.jobs.info(id).title, f'"sibling:{info.id}" ({info.title})'
+                )
+    known |= {
+        str(id): Relative(child, sender.jobs.info(id).title, "your parent") for id, child in sender.children.items()
+    }
+    return {address: relative for address, relative in known.items() if not relative.runtime.root.cancelled}
+
+
+async def tell(sender: Runtime, address: str, text: str) -> None:
+    known = relatives(sender)
+    if not (found := known.get(address) or known.get(f"sibling:{address}")):
+        raise ToolError(f"No running agent is called {address!r}. You can reach: {', '.join(known) or 'nobody'}.")
+    inbox, text = found.runtime.inbox, f"[Message from {found.knows_sender_as}]\n{checked_text(text)}"
+    id = inbox.post(text, source="agent-message", refusable=True)
+    found.runtime.turns.advance()
+    await inbox.stored(id)
+
+
+async def _report(child: Session, job: Job) -> None:
+    async for event in child.events(after=0):
+        if isinstance(event, CallStarted):
+            await job.output.write(f"{event.name} {event.title}\n".encode())
+        elif isinstance(event, Replied) and not event.cut and (text := text_in(event.parts).strip()):
+            await job.output.write(f"{text}\n".encode())
+
+
+def _progress(job: Job, child: Runtime) -> str:
+    unfinished = child.state.result.text if child.root.cancelled else child.view().text
+    reported = job.output.text()
+    return reported if unfinished.strip() in reported else reported + unfinished

@@ -1,0 +1,117 @@
+"""What the next request is made of, besides the history: the model, the effort, the system prompt and the tools."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from midturn.core.base.errors import Invalid
+from midturn.core.base.leases import Lease
+from midturn.core.journal.journal import Journal
+from midturn.core.turn.retries import Backoff
+from midturn.core.types.events import Chosen, Configured, Retrying
+from midturn.core.types.model import Model, Request
+from midturn.core.types.setup import Setup
+from midturn.core.types.tool import Tool
+
+
+class Requests:
+    def __init__(self, journal: Journal, setup: Setup) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._setup = setup
+        self._acquired: list[Model] = []
+        self._chosen = setup.model
+        self._falling_back = False
+        stored = self._state.configured.system if self._state.configured else None
+        self.system = setup.system if isinstance(setup.system, str) else stored
+        self.tools = self._offered(list(setup.tools))
+
+    @property
+    def model(self) -> Model:
+        return self._setup.fallback if self._falling_back and self._setup.fallback else self._chosen
+
+    @property
+    def effort(self) -> str | None:
+        return self._state.chosen.effort if self._state.chosen else None
+
+    @property
+    def can_fall_back(self) -> bool:
+        return self._setup.fallback not in (None, self.model)
+
+    def find(self, model: Model | str) -> Model:
+        if isinstance(model, Model):
+            return model
+        known = (each for each in (*self._acquired, self._setup.model) if each.name == model)
+        return next(known, None) or self._setup.find_model(model)
+
+    def choose(self, model: Model | str | None, effort: str | None = None) -> None:
+        """None changes nothing, and the effort "default" leaves it to the service. If one is bad, none changes."""
+        if effort is not None and not effort.isalpha():
+            raise Invalid(f"{effort!r} is not a reasoning effort. Try low, medium, high or default.")
+        self.use(
+            self._chosen if model is None else self.find(model),
+            {None: self.effort, "default": None}.get(effort, effort),
+        )
+
+    def use(self, model: Model, effort: str | None) -> None:
+        self._acquire(model)
+        self._falling_back, self._chosen = self._falling_back and model is self._chosen, model
+        old = self._state.chosen
+        if not old or (old.model, old.effort) != (model.name, effort):
+            self._journal.append(Chosen(model=model.name, effort=effort))
+
+    def fall_back(self, on: bool) -> None:
+        self._falling_back = on
+        self._acquire(self.model)
+
+    async def release(self) -> None:
+        while self._acquired:
+            await self._acquired.pop().release()
+
+    async def load(self, lease: Lease[Any]) -> None:
+        """Fetch the system prompt and the tools that are not given outright."""
+        setup = self._setup
+        if self.system is None and callable(setup.system):
+            self.system = self._journal.secrets.mask(await lease.run("the system prompt", setup.system))
+        if setup.toolboxes:
+            boxes = await lease.run_all("a toolbox", [box.tools for box in setup.toolboxes])
+            self.tools = self._offered([tool for tools in (setup.tools, *boxes) for tool in tools])
+
+    def configure(self, *, anew: bool = False) -> None:
+        """Journal a break if the next request will not start as the last one did."""
+        old, new = self._state.configured, self._configuration()
+        if anew or not old or (old.model, old.system, old.tools) != (new.model, new.system, new.tools):
+            self._journal.append(new)
+
+    def next(self) -> Request:
+        configured, history = self._state.configured or self._configuration(), self._state.history
+        return Request(
+            system=configured.system,
+            tools=configured.tools,
+            history=history.entries[:],
+            signed_from=history.signed_from,
+            effort=self.effort,
+            session_id=self._state.id,
+        )
+
+    def backoff(self, *, announce: bool = True) -> Backoff:
+        def publish(event: Retrying) -> None:
+            if announce:
+                self._journal.publish(replace(event, cause=self._journal.secrets.mask(event.cause)))
+
+        return Backoff(self._setup.limits, publish)
+
+    def _acquire(self, model: Model) -> None:
+        if model not in self._acquired:
+            model.acquire()
+            self._acquired.append(model)
+        self._journal.secrets.add(model.secrets)
+
+    def _offered(self, tools: list[Tool]) -> dict[str, Tool]:
+        return {tool.name: tool for tool in tools if self._setup.only is None or tool.name in self._setup.only}
+
+    def _configuration(self) -> Configured:
+        specs = tuple(tool.spec for tool in self.tools.values())
+        return Configured(model=self.model.name, system=self.system or "", tools=specs)

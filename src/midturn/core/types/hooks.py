@@ -1,0 +1,60 @@
+"""Where a program has its say in a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from midturn.core.types.messages import Entry, Result, Usage
+from midturn.core.types.model import Model
+from midturn.core.types.tool import ToolContext
+
+T = TypeVar("T")
+SyncOrAsync: TypeAlias = T | Awaitable[T]
+
+
+@dataclass(frozen=True, slots=True)
+class StepInfo:
+    session_id: str
+    step: int
+    """How many steps the turn has taken."""
+    history: Sequence[Entry]
+    usage: Usage
+    """The turn's, so far."""
+    text: str
+    """Of the latest reply."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NextStep:
+    """Changes that hold from the next request on. Each is a journalled break."""
+
+    model: Model | str | None = None
+    system: str | None = None
+    history: Sequence[Entry] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hooks:
+    """Each may be sync, and then runs on a thread, or async. A stop cancels it."""
+
+    before_call: Callable[[ToolContext], SyncOrAsync[str | None]] | None = None
+    """Return a reason to deny the call."""
+    after_call: Callable[[ToolContext, Result], SyncOrAsync[str | None]] | None = None
+    """Return text to replace the result's."""
+    prepare_step: Callable[[StepInfo], SyncOrAsync[NextStep | None]] | None = None
+    should_stop: Callable[[StepInfo], SyncOrAsync[bool]] | None = None
+    """Asked after each step."""
+    steers: Callable[[], SyncOrAsync[Iterable[str] | None]] | None = None
+    """Asked for new steers before each request, and before the turn ends."""
+    follow_ups: Callable[[], SyncOrAsync[Iterable[str] | None]] | None = None
+    """Asked for new follow-ups when the agent would rest."""
+    turn_end: Callable[[StepInfo], SyncOrAsync[str | None]] | None = None
+    """Called when the agent would rest. Return text to send it back to work."""
+    prepare_question: Callable[[str], SyncOrAsync[str | None]] | None = None
+    """Return more context for a side question. Several of these run side by side."""
+
+
+def each(hooks: Iterable[Hooks], name: str) -> list[Callable[..., Any]]:
+    return [hook for some in hooks if (hook := getattr(some, name))]

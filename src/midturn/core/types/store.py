@@ -1,0 +1,76 @@
+"""Where journals are kept. A store's methods block, and the runtime calls them on threads."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from midturn.core.base.errors import StorageError
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    id: str
+    folder: str
+    parent: str | None
+    title: str
+    """The name that it was given, or the start of its first message. An empty session has none."""
+    updated: float
+    live: bool
+    state: Literal["idle", "working", "approval", "failed"] = "idle"
+    metadata: dict[str, Any] = {}
+
+
+class Log(Protocol):
+    """One session's journal, held by one owner."""
+
+    outputs: Path | None
+    """A folder for outputs too long for the journal, if the store has one."""
+
+    def read(self) -> bytes:
+        """All of it. It is asked again after an append has failed, to see whether that was stored after all."""
+
+    def append(self, data: bytes) -> None:
+        """Return once `data` is durable.
+
+        `ConnectionError` and `TimeoutError` say that the store is away, and work waits for it. `Conflict` says that
+        the session has another owner now, and closes it here. Any other error fails the turn.
+        """
+
+    def close(self) -> None: ...
+
+
+class Store(Protocol):
+    """Only `open` is needed to run sessions."""
+
+    def open(self, id: str, *, create: bool) -> Log:
+        """Take ownership of a session. Raises `NotFound`, or `Conflict` if it has an owner."""
+
+    def read(self, id: str) -> bytes:
+        """A journal as it is now, whoever owns it. Raises `NotFound`."""
+        with contextlib.closing(self.open(id, create=False)) as log:
+            return log.read()
+
+    def list(self) -> Iterable[Listing]:
+        """Every session, the latest first."""
+        raise StorageError(f"{type(self).__name__} cannot list its sessions. Give it a `list` method.")
+
+    def delete(self, id: str) -> None:
+        """Raises `NotFound`, or `Conflict` if the session has an owner."""
+        raise StorageError(f"{type(self).__name__} cannot delete a session. Give it a `delete` method.")
+
+
+class _OnlyOpens(Store):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def open(self, id: str, *, create: bool) -> Log:
+        return self._store.open(id, create=create)
+
+
+def completed(store: Store) -> Store:
+    """A store that has only `open`, and does not inherit the rest, is given it."""
+    return store if hasattr(store, "list") and hasattr(store, "read") else _OnlyOpens(store)

@@ -1,0 +1,250 @@
+"""Every call is a job from its first instant.
+
+The session keeps it and the step only waits for it, so moving a call aside is no more than ceasing to wait and
+giving its lease another owner. A job gets a number once somebody may need to name it.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+import anyio
+from msgspec.structs import replace
+
+from midturn.core.base.errors import MidturnError, describe
+from midturn.core.base.ids import new_id
+from midturn.core.base.leases import Lease
+from midturn.core.journal import notes
+from midturn.core.journal.journal import Journal
+from midturn.core.types.events import CallEnded, JobEnded, JobStarted, OutputDelta
+from midturn.core.types.messages import CallCause, Message, Outcome, Result, Source
+from midturn.core.types.tool import Tool
+from midturn.core.types.view import JobInfo, JobKind, Running
+from midturn.core.work import results
+from midturn.core.work.output import Output
+
+MAX_TITLE = 200
+LATEST_BYTES = 2_000
+
+Report = Literal["notice", "quiet", "none"]
+"""How the model hears of a job's end: by a notice that can wake it, with its next request, or not at all."""
+
+log = logging.getLogger("midturn.tools")
+log.addHandler(logging.NullHandler())  # or a program with no logging set up would get these on its terminal
+
+
+class Job:
+    def __init__(
+        self,
+        journal: Journal,
+        owner: Lease[Any],
+        work: Callable[[Job], Awaitable[None]],
+        on_end: Callable[[Job], None],
+        *,
+        name: str,
+        title: str,
+        call_id: str | None = None,
+    ) -> None:
+        self.name = name
+        self.title = one_line(journal.secrets.mask(title))
+        self.call_id = call_id
+        self.tool: Tool | None = None
+        self.info: JobInfo | None = None
+        self.foreground = call_id is not None
+        """Whether a step waits for it, and so whether its end is that call's result."""
+        self.started: float | None = None
+        self.result: Result | None = None
+        self.cause: CallCause | None = None
+        self.diff: str | None = None
+        """What it changed, for viewers."""
+        self.output = Output(journal.log.outputs, journal.secrets, self._show)
+        self.progress: Callable[[], str] = self.output.text
+        self.report: Report = "notice"
+        self.watchers = 0
+        self.asking = False
+        """It waits for an approval that a steer would overtake."""
+        self._journal = journal
+        self._on_end = on_end
+        self._turn = journal.state.turn
+        self.lease = owner.start(f"{name}: {self.title}".removesuffix(": "), lambda: work(self), self._end)
+
+    @property
+    def age(self) -> float:
+        return 0 if self.started is None else time.monotonic() - self.started
+
+    @property
+    def can_detach(self) -> bool:
+        waits_well = self.tool is not None and self.tool.on_steer == "detach"
+        return waits_well and self.foreground and self.started is not None and not self.lease.cancelled
+
+    @property
+    def passed_on(self) -> bool:
+        """Whether it is left as it is for the session's next owner to start."""
+        return self.cause == "handover" and self.foreground and self.call_id in self._unstarted()
+
+    def known(self) -> str:
+        return self._journal.secrets.mask(self.progress())
+
+    def begin(self) -> None:
+        """From here on it may have effects."""
+        self.lease.check()
+        self.started = time.monotonic()
+        self._journal.changed.fire()
+
+    async def conclude(self, work: Callable[[], Awaitable[object]]) -> Result:
+        """Run the job's real work, and keep its result even if a cancellation is on its way."""
+        outcome: Outcome = "ok"
+        try:
+            value = await work()
+        except (Exception, SystemExit) as error:
+            outcome, value = "error", describe(error)
+            if not isinstance(error, MidturnError):
+                log.error("The tool %s failed.\n%s", self.name, self._journal.secrets.mask(traceback.format_exc()))
+        with anyio.CancelScope(shield=True):
+            await self.output.finish()
+            result = await self.keep(outcome, value)
+        return result
+
+    async def keep(self, outcome: Outcome, value: object) -> Result:
+        text, images = results.content(value)
+        text = self._journal.secrets.mask(text)
+        if len(text) > results.MAX_CHARACTERS:
+            whole = Output(self._journal.log.outputs, self._journal.secrets)
+            await whole.write(text.encode())
+            await whole.finish()
+            is_json = not images and not isinstance(value, str)
+            text = results.shortened_json(text, whole.text(), whole.where()) if is_json else whole.text()
+        result = Result(self.call_id or "", outcome, text if text.strip() else "(no output)", images)
+        if not self.lease.revoked:
+            self.result = result
+        return result
+
+    def cancel(self, cause: CallCause) -> None:
+        if not self.lease.cancelled:
+            self.cause = cause
+            self.lease.cancel()
+
+    def enlist(self, kind: JobKind, session: str | None = None, *, by_user: bool = False) -> JobInfo:
+        """Give it a number, or change its kind. An agent stays one."""
+        self.lease.check()
+        id = max(self._journal.state.jobs, default=0) + 1
+        old = self.info or JobInfo(
+            id=id, kind=kind, title=self.title, turn=self._turn, call_id=self.call_id, by_user=by_user
+        )
+        new = replace(old, kind="agent" if old.kind == "agent" else kind, session=session or old.session)
+        if new != self.info:
+            self.info = new
+            self._journal.append(JobStarted(job=new))
+        return new
+
+    def detach(self, kind: JobKind) -> JobInfo:
+        """Let the step go on without it."""
+        info = self.enlist(kind)
+        if self.foreground:
+            configured, known = self._journal.state.configured, self.known()
+            offered = [spec.name for spec in configured.tools] if configured else []
+            note = notes.moved_aside if kind == "aside" else notes.in_background
+            result = Result(self.call_id or "", "detached", note(info.id, known, offered))
+            self._end_call(result, "steer" if kind == "aside" else None, known)
+            self.lease.move_to(self.lease.root)
+        return info
+
+    def view(self) -> Running:
+        return Running(
+            call_id=self.call_id,
+            name=self.name,
+            title=self.title,
+            seconds=self.age,
+            output=self.output.latest(LATEST_BYTES),
+            job=self.info,
+            foreground=self.foreground,
+        )
+
+    def _unstarted(self) -> list[str]:
+        return list(turn.unstarted) if (turn := self._journal.state.open_turn) else []
+
+    def _show(self, text: str, skipped: bool) -> None:
+        job_id = self.info.id if self.info else None
+        self._journal.publish(OutputDelta(call_id=self.call_id, job_id=job_id, text=text, skipped=skipped))
+
+    def _end(self, lease: Lease[None]) -> None:
+        self.output.close()
+        if self.result or not self.passed_on:
+            self._record(lease)
+        self._on_end(self)
+
+    def _record(self, lease: Lease[None]) -> None:
+        cause: CallCause | None = "refusal" if self.cause == "refusal" else None
+        known = None
+        if not self.result and lease.error and not lease.revoked:
+            self.result = Result(self.call_id or "", "error", self._journal.secrets.mask(describe(lease.error)))
+        elif not self.result:
+            cause, known = self.cause or "stop", None if self.started is None else self.known()
+            self.result = Result(self.call_id or "", *self._cut_short(cause, known, lease.revoked))
+        result = self.result
+        told = self.foreground or self.watchers or self.report == "none"
+        if self.foreground:
+            self._end_call(result, cause, known)
+        if self.info:
+            self._journal.append(
+                JobEnded(
+                    job_id=self.info.id,
+                    title=self.title,
+                    outcome=result.outcome,
+                    text=result.text,
+                    notice=None if told else self._notice(self.info, result),
+                    cause=cause,
+                    output=known,
+                )
+            )
+
+    def _cut_short(self, cause: CallCause, known: str | None, revoked: bool) -> tuple[Outcome, str]:
+        because = notes.BECAUSE[cause]
+        if known is None:
+            return "not_started", f"Not started: {because}."
+        mark, so_far = f"{notes.INTERRUPTED_BY_STEERING}: " if cause == "steer" else "", notes.so_far(known)
+        if revoked:
+            return (
+                "unknown",
+                f"{mark}Outcome unknown: {because}, but it did not end and may still be running.\n{so_far}",
+            )
+        effects = "" if self.tool and self.tool.read_only and not self.info else " It may have had effects."
+        return "interrupted", f"{mark}It started and was interrupted, because {because}.{effects}\n{so_far}"
+
+    def _end_call(self, result: Result, cause: CallCause | None, known: str | None) -> None:
+        self.foreground = False
+        self._journal.append(
+            CallEnded(
+                result=result,
+                name=self.name,
+                title=self.title,
+                diff=self.diff and self._journal.secrets.mask(self.diff),
+                job_id=self.info.id if self.info else None,
+                cause=cause,
+                output=known,
+            )
+        )
+
+    def _notice(self, info: JobInfo, result: Result) -> Message:
+        source: Source = "subagent-settled" if info.kind == "agent" else "job-finished"
+        # Whoever cancelled it knows, so that is no reason to wake the model or to end its wait.
+        quiet = self.report == "quiet" or result.outcome in ("interrupted", "unknown", "not_started")
+        quiet = quiet and not (self.cause == "kill" and info.kind == "agent")
+        return Message(
+            id=new_id(),
+            text=notes.job_ended(info.id, self.title, result.outcome, result.text, by_user=info.by_user),
+            source=source,
+            when="step" if quiet else "now",
+            quiet=quiet,
+            images=result.images,
+            job_id=info.id,
+        )
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text[: MAX_TITLE * 2].split())
+    return line if len(line) <= MAX_TITLE else line[: MAX_TITLE - 1] + "…"

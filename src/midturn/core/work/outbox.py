@@ -1,0 +1,44 @@
+"""Typed messages on their way to the inbox: in order, with what they mention attached, and within reach of a stop."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+from msgspec.structs import replace
+
+from midturn.core.base.errors import Cancelled
+from midturn.core.types import images
+from midturn.core.types.messages import Message
+from midturn.core.types.setup import Expanded
+from midturn.core.work.inbox import checked_text
+
+
+class Outbox:
+    def __init__(self, expand: Callable[[str], Awaitable[Expanded]] | None) -> None:
+        self._expand = expand
+        self._order = anyio.Lock(fast_acquire=True)
+        self._preparing: list[anyio.CancelScope] = []
+
+    async def prepared(self, message: Message) -> Message:
+        """With nothing to look up, and nothing ahead of it, this does not wait."""
+        message = replace(message, images=tuple(map(images.recognised, message.images)))
+        if not self._expand:
+            return message
+        with anyio.CancelScope() as scope:
+            self._preparing.append(scope)
+            try:
+                async with self._order:
+                    text, more = await self._expand(checked_text(message.text))
+            finally:
+                self._preparing.remove(scope)
+        if scope.cancel_called:
+            raise Cancelled("The message was not sent: a stop came while its files were being read.")
+        typed = None if text == message.text else message.text
+        return replace(message, text=text, typed=typed, images=message.images + more)
+
+    def cancel(self) -> bool:
+        waiting = [scope for scope in self._preparing if not scope.cancel_called]
+        for scope in waiting:
+            scope.cancel()
+        return bool(waiting)

@@ -1,0 +1,37 @@
+"""From what a tool returned to what the model is sent."""
+
+from __future__ import annotations
+
+import itertools
+
+import msgspec
+
+from midturn.core.types.messages import Image
+
+MAX_CHARACTERS = 60_000
+ITEMS_CHARACTERS = 30_000
+
+
+def content(value: object) -> tuple[str, tuple[Image, ...]]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if images := tuple(item for item in items if isinstance(item, Image)):
+        captions = [content(item)[0] for item in items if not isinstance(item, Image)]
+        return "\n".join(captions).strip() or f"(an image, {images[0].media_type})", images
+    if value is None or isinstance(value, str):
+        return value or "", ()
+    return msgspec.json.encode(value, enc_hook=_plain).decode(), ()
+
+
+def shortened_json(text: str, head_and_tail: str, where: str) -> str:
+    """A list is cut between its items. Of anything else, the model is told that it is no longer whole."""
+    items = msgspec.json.decode(text, type=list[msgspec.Raw]) if text.startswith("[") else []
+    sizes = itertools.accumulate(len(item) + 1 for item in items)
+    if kept := items[: sum(size <= ITEMS_CHARACTERS for size in sizes)]:
+        count = f"[Only the first {len(kept):,} of {len(items):,} items are shown.{where}]"
+        return f"{msgspec.json.encode(kept).decode()}\n{count}"
+    return f"[This JSON is too long, so its middle is left out and it is no longer valid.]\n{head_and_tail}"
+
+
+def _plain(value: object) -> object:
+    """pydantic's models say themselves what they are as JSON."""
+    return dump(mode="json", by_alias=True) if callable(dump := getattr(value, "model_dump", None)) else str(value)
