@@ -15,11 +15,14 @@ from midturn.models import (
     key_variables,
     known_keys,
     missing_model_advice,
+    names_a_model,
     resolve,
 )
+from midturn.models.dialects import Dialect
 
 OPENAI = {"OPENAI_API_KEY": "openai-made-up", "OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}
 ANTHROPIC = {"ANTHROPIC_API_KEY": "anthropic-made-up"}
+GATEWAY = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1", "ANTHROPIC_AUTH_TOKEN": "token-made-up"}
 
 
 def target(model):
@@ -41,6 +44,11 @@ def target(model):
         (OPENAI | ANTHROPIC | {"MODEL_ID": "b"}, "anthropic:b"),
         (OPENAI | ANTHROPIC | {"MODEL": "a", "MODEL_ID": "b"}, "chat:a"),
         (OPENAI | ANTHROPIC, None),
+        (OPENAI | GATEWAY | {"ANTHROPIC_MODEL": "glm-5.3[1m]"}, "anthropic:glm-5.3"),
+        (GATEWAY | {"ANTHROPIC_MODEL": "a", "MODEL_ID": "b"}, "anthropic:b"),
+        (GATEWAY | {"ANTHROPIC_DEFAULT_SONNET_MODEL": "a"}, "anthropic:a"),
+        (GATEWAY | {"ANTHROPIC_MODEL": "opus", "ANTHROPIC_DEFAULT_OPUS_MODEL": "b"}, "anthropic:b"),
+        ({"ANTHROPIC_AUTH_TOKEN": "t", "ANTHROPIC_MODEL": "opus"}, "anthropic:claude-opus-5-5"),
     ],
 )
 def test_the_environment_chooses_a_model(environ, name):
@@ -50,7 +58,7 @@ def test_the_environment_chooses_a_model(environ, name):
         assert target(resolve(model.name, environ=environ)) == target(model)
 
 
-@pytest.mark.parametrize("name", ["other", "qwen3:8b"])
+@pytest.mark.parametrize("name", ["other", "qwen3:8b", "mistral:7b-instruct", "mistral:latest"])
 def test_a_bare_name_goes_to_the_provider_that_the_environment_chooses(name):
     assert resolve(name, environ=OPENAI | {"MODEL": "a"}).name == f"chat:{name}"
     assert resolve(name, environ=ANTHROPIC).name == f"anthropic:{name}"
@@ -74,13 +82,21 @@ def test_the_advice_says_what_is_missing(environ, words):
         ("gemini", "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions", "g"),
         ("ollama", "http://127.0.0.1:11434/v1/chat/completions", None),
         ("llamacpp", "http://127.0.0.1:8080/v1/chat/completions", None),
+        ("lmstudio", "http://127.0.0.1:1234/v1/chat/completions", None),
+        ("moonshot", "https://api.moonshot.ai/v1/chat/completions", "moonshot"),
+        ("zai", "https://api.z.ai/api/paas/v4/chat/completions", "zai"),
+        ("dashscope", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/chat/completions", "dashscope"),
+        ("minimax", "https://api.minimax.io/v1/chat/completions", "minimax"),
+        ("mistral", "https://api.mistral.ai/v1/chat/completions", "mistral"),
+        ("groq", "https://api.groq.com/openai/v1/chat/completions", "groq"),
+        ("xai", "https://api.x.ai/v1/chat/completions", "xai"),
     ],
 )
 def test_each_preset_has_its_own_address_and_key(provider, url, key):
     """A2: never another provider's."""
     environ = OPENAI | ANTHROPIC | {"DEEPSEEK_API_KEY": "d\n", "OPENROUTER_API_KEY": "o", "GEMINI_API_KEY": "g"}
-    assert target(resolve(f"{provider}:{DEFAULT_MODELS[provider]}", environ=environ)) == (url, key)
-    assert DEFAULT_MODELS.keys() == PRESETS.keys()
+    environ |= {f"{name.upper()}_API_KEY": name for name in PRESETS if f"{name.upper()}_API_KEY" not in environ}
+    assert target(resolve(f"{provider}:{DEFAULT_MODELS.get(provider, 'm')}", environ=environ)) == (url, key)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +126,7 @@ def test_a_provider_of_the_config_borrows_no_key():
 
 def test_a_well_known_host_brings_its_dialect():
     environ = {"ANTHROPIC_BASE_URL": "https://api.deepseek.com/anthropic", **ANTHROPIC}
-    assert from_environment(environ).endpoint.dialect == "deepseek"
+    assert from_environment(environ).dialect.reasoning == "always"
 
 
 @pytest.mark.parametrize(
@@ -119,8 +135,12 @@ def test_a_well_known_host_brings_its_dialect():
         ("gpt", {}, {}, "'gpt' names no provider"),
         ("", {}, OPENAI, "names no provider"),
         ("antropic:m", {}, {}, "no provider 'antropic'. Write PROVIDER:NAME with one of anthropic, "),
-        ("deepseek", {}, {}, "deepseek:deepseek-v4-flash"),
+        ("deepseek", {}, {}, "deepseek:deepseek-flash"),
         ("deepseek:m", {}, OPENAI, "Set DEEPSEEK_API_KEY"),
+        ("azure:m", {}, {"AZURE_API_KEY": "hidden"}, "Set AZURE_OPENAI_ENDPOINT"),
+        ("bedrock:m", {}, {}, "Set AWS_BEARER_TOKEN_BEDROCK"),
+        ("mine:m", {"base_url": "http://a", "dialect": "klingon"}, {}, "is unknown. Write one of openai, "),
+        ("mine:m", {"base_url": "http://a", "dialect": Dialect(responses_for="(")}, {}, "no regular expression"),
         ("mine:m", {}, {}, "Set base_url under [providers.mine]"),
         ("mine:m", {"base_url": "http://a", "api_key_env": "MY_KEY"}, {}, "Set MY_KEY"),
         ("openai:m", {}, {"OPENAI_BASE_URL": "localhost:8080"}, "OPENAI_BASE_URL is not an address"),
@@ -147,3 +167,70 @@ def test_every_key_is_known_so_that_it_can_be_hidden():
     found = known_keys(providers, OPENAI | {"MY_KEY": "mine-made-up"})
     assert found == {"openai-made-up", "mine-made-up", "saved-made-up", "header-made-up"}
     assert set(resolve("b:m", providers, {}).secrets) == {"saved-made-up", "header-made-up"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "environ", "url", "header"),
+    [
+        ("azure:d", {"AZURE_API_KEY": "k"}, "https://r.openai.azure.com/openai/v1/chat/completions", "api-key"),
+        ("azure:gpt-6", {"AZURE_OPENAI_API_KEY": "k"}, "https://r.openai.azure.com/openai/v1/responses", "api-key"),
+        (
+            "azure:gpt-6",
+            {"AZURE_OPENAI_AD_TOKEN": "t"},
+            "https://r.openai.azure.com/openai/v1/responses",
+            "authorization",
+        ),
+        (
+            "azure:gpt-6",
+            {"AZURE_API_KEY": "eyJ.a.b"},
+            "https://r.openai.azure.com/openai/v1/responses",
+            "authorization",
+        ),
+        ("bedrock:qwen.a", {}, "https://bedrock-mantle.eu-west-1.api.aws/v1/chat/completions", "authorization"),
+        ("bedrock:openai.gpt-6", {}, "https://bedrock-mantle.eu-west-1.api.aws/openai/v1/responses", "authorization"),
+        ("bedrock:anthropic.a", {}, "https://bedrock-mantle.eu-west-1.api.aws/anthropic/v1/messages", "authorization"),
+        (
+            "bedrock:eu.anthropic.a-v1:0",
+            {},
+            "https://bedrock-runtime.eu-west-1.amazonaws.com/anthropic/v1/messages",
+            "authorization",
+        ),
+        ("anthropic:a", GATEWAY | ANTHROPIC, "http://127.0.0.1:1/v1/messages", "authorization"),
+        ("gpt-5.6-sol", {"OPENAI_API_KEY": "k"}, "https://api.openai.com/v1/responses", "authorization"),
+        ("gpt-4o", {"OPENAI_API_KEY": "k"}, "https://api.openai.com/v1/chat/completions", "authorization"),
+        ("gpt-6", OPENAI, "http://127.0.0.1:1/v1/chat/completions", "authorization"),
+    ],
+)
+def test_the_address_the_wire_and_the_keys_header_may_follow_from_the_model_and_the_variables(
+    spec, environ, url, header
+):
+    clouds = {"AZURE_OPENAI_ENDPOINT": "https://r.openai.azure.com/", "AWS_REGION": "eu-west-1"}
+    model = resolve(spec, environ=clouds | {"AWS_BEARER_TOKEN_BEDROCK": "b"} | environ)
+    assert (model.url(), model.headers().keys() - {"anthropic-version"}) == (url, {header})
+
+
+def test_a_table_with_an_address_keeps_its_wire_and_key_under_a_presets_name():
+    table = Provider(base_url="http://a/v1", api_key="saved")
+    environ = {"AZURE_OPENAI_ENDPOINT": "https://b", "AZURE_API_KEY": "k", "AWS_BEARER_TOKEN_BEDROCK": "k"}
+    for name in ("azure", "bedrock", "minimax"):
+        assert target(resolve(f"{name}:anthropic.a", {name: table}, environ)) == (
+            "http://a/v1/chat/completions",
+            "saved",
+        )
+
+
+def test_a_gateways_token_and_headers_are_secrets_and_stay_with_the_gateway():
+    """A2"""
+    environ = GATEWAY | {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: the-blue-team\nX-Gateway-Key: header-made-up"}
+    assert key_variables() >= {"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "AZURE_API_KEY"}
+    model = from_environment(environ)
+    assert known_keys(environ=environ) == set(model.secrets) == {"token-made-up", "header-made-up"}
+    assert model.endpoint.settings.headers["X-Team"] == "the-blue-team"
+
+    del environ["ANTHROPIC_BASE_URL"]
+    elsewhere = resolve("anthropic:a", {"anthropic": Provider(base_url="http://b", api_key="saved")}, environ)
+    assert (elsewhere.headers()["x-api-key"], elsewhere.endpoint.settings.headers) == ("saved", None)
+
+
+def test_a_key_alone_names_no_model():
+    assert (names_a_model(GATEWAY), names_a_model(GATEWAY | {"ANTHROPIC_MODEL": "a"})) == (False, True)

@@ -8,6 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from midturn.core.base.errors import ModelError
+from midturn.core.types.messages import Image, Prompt, Step, Text
 from midturn.models import Price, Provider, resolve
 from support.model_requests import ask, delta, events
 from support.model_server import KEY, Drop, Gate, HttpError, ModelServer, Raw, Reply, StreamError
@@ -45,8 +46,8 @@ def body(status, value):
         (HttpError(502, body=b"<html><h1>Bad Gateway</h1></html>"), "transient", "(HTTP 502)"),
         (HttpError(500, headers={"x-should-retry": "false"}), "fatal", "HTTP 500"),
         (HttpError(400, headers={"x-should-retry": "true"}), "transient", "HTTP 400"),
-        (HttpError(500, "Failed to parse tool call arguments as JSON"), "fatal", "refused the request"),
-        (HttpError(500, "image input is not supported"), "fatal", "images = false"),
+        (HttpError(500, "Failed to parse tool call arguments as JSON"), "call", "an earlier call"),
+        (HttpError(500, "image input is not supported"), "image", "images = false"),
         (body(422, {"detail": "unknown field"}), "fatal", "unknown field"),
         (HttpError(400, type="context_length_exceeded"), "overflow", "too long"),
         (HttpError(400, "prompt is too long: 210000 tokens > 200000 maximum"), "overflow", "too long"),
@@ -70,6 +71,29 @@ def body(status, value):
         (events(b'data: {"choices": [{\n\n'), "transient", "damaged"),
         (Reply(Raw(sse({"error": {"message": "The engine died"}})), Drop()), "transient", "The engine died"),
         (Drop(), "transient", "broke"),
+        (
+            HttpError(429, "Over your quota. See error-code#token-limit", type="insufficient_quota"),
+            "transient",
+            "limit",
+        ),
+        (HttpError(400, "Too many tokens, please wait", type="ThrottlingException"), "fatal", "refused the request"),
+        (HttpError(500, "context deadline exceeded"), "transient", "deadline"),
+        (HttpError(400, "Bad call", type="tool_use_failed"), "transient", "the call that the model wrote"),
+        (events({"error": {"type": "invalid_request_error", "code": "tool_use_failed"}}), "transient", "the call"),
+        (body(200, {"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}), "fatal", "Add credit"),
+        (events({"base_resp": {"status_code": 1002, "status_msg": "rate limit"}}), "transient", "rate limit"),
+        (events(delta("network_error")), "transient", "network_error"),
+        (events(delta("function_call_filter: MALFORMED_FUNCTION_CALL")), "transient", "MALFORMED"),
+        (HttpError(400, "Input data may contain inappropriate content."), "fatal", "/undo"),
+        (HttpError(400, "messages.2.content.1.image.source.base64: image exceeds 5 MB maximum"), "image", "an image"),
+        (HttpError(400, "Too many images in the request", type="invalid_request_error"), "image", "an image"),
+        (HttpError(400, "unknown variant `image_url`, expected `text`"), "image", "images = false"),
+        (HttpError(404, "No endpoints found that support image input"), "image", "images = false"),
+        (HttpError(500, "Failed to load image or audio file"), "image", "an image"),
+        (HttpError(400, "messages.3.content.0.tool_use.input: Input should be a dictionary"), "call", "earlier call"),
+        (HttpError(400, "Invalid 'input[7].arguments': string too long."), "call", "earlier call"),
+        (HttpError(400, "Duplicate value for 'tool_call_id'"), "call", "earlier call"),
+        (HttpError(400, "invalid tool call arguments"), "call", "earlier call"),
     ],
 )
 async def test_a_failure_is_classified_and_explained(reply, kind, words):
@@ -111,6 +135,57 @@ async def test_the_responses_wire_reports_a_bare_error_event():
 )
 async def test_the_wait_that_a_service_names_is_passed_on(headers, seconds):
     assert (await failure(HttpError(429, headers=headers))).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("error", "seconds"),
+    [
+        ({"message": "Over quota.", "details": [{"violations": []}, {"retryDelay": "45.5s"}]}, 45.5),
+        ({"message": "Limit reached. Please try again in 1m30.5s. Need more?"}, 90.5),
+        ({"message": "Please try again in 250ms."}, 0.25),
+        ({"message": "Please retry after 6 seconds."}, 6),
+        ({"message": "Try again in 3 months."}, None),
+    ],
+)
+async def test_a_wait_may_be_named_in_the_body(error, seconds):
+    assert (await failure(body(429, [{"error": error}]))).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Input is too long for requested model.",
+        "prompt token count of 9 exceeds the limit of 8",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+        "Prompt contains 9 tokens, too large for model with 8 maximum context length",
+        "input length and `max_tokens` exceed context limit: 7 + 2 > 8",
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8",
+        "Context size has been exceeded.",
+        "Your request exceeded model token limit: 8",
+        "context window exceeds limit (2013)",
+        "maximum prompt length is 8",
+        "Range of input length should be [1, 8]",
+        "Prompt exceeds max length",
+        "tokens in request more than max tokens allowed",
+        "Total tokens of image and text exceed max message tokens",
+        "Prompt 超长",
+    ],
+)
+async def test_an_overflow_is_known_in_any_services_words(words):
+    assert (await failure(HttpError(400, words))).kind == "overflow"
+
+
+@pytest.mark.parametrize(
+    ("words", "answered", "kind"),
+    [("Invalid parameter", False, "image"), ("Invalid parameter", True, "fatal"), ("Bad temperature", False, "fatal")],
+)
+async def test_a_refusal_that_names_no_cause_is_put_down_to_a_new_image(words, answered, kind):
+    with ModelServer([HttpError(400, words)]) as server, pytest.raises(ModelError) as raised:
+        model = server.model()
+        later = [Step((Text("A cat."),), (), model.name), Prompt("and?")] if answered else []
+        await ask(model, [Prompt("look", (Image("image/png", "AAAA"),)), *later])
+    assert raised.value.kind == kind
 
 
 async def test_a_wait_may_be_a_date():

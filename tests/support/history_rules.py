@@ -129,8 +129,27 @@ def _chat(body, dialect, unfinished):
                 yield f"messages.{index}: function call is missing a thought_signature"
     if waiting:
         yield f"calls {waiting} have no tool message"
+    if dialect == "mistral":
+        yield from _mistral(messages, ids)
+    if dialect == "alternating":
+        yield from _alternation(messages)
     yield from _ids(ids, r".{1,40}")
     yield from _ends([message["role"] for message in messages if message["role"] != "system"])
+
+
+def _mistral(messages, ids):
+    if "tool user" in " ".join(message["role"] for message in messages):
+        yield "Unexpected role 'user' after role 'tool'"
+    for id in ids:
+        if not re.fullmatch("[a-zA-Z0-9]{9}", id):
+            yield f"Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9."
+
+
+def _alternation(messages):
+    """As Mistral's chat templates count: calls and results are left out."""
+    roles = [each["role"] for each in messages if each["role"] in ("user", "assistant") and not each.get("tool_calls")]
+    if any((role == "user") != (index % 2 == 0) for index, role in enumerate(roles)):
+        yield "conversation roles must alternate user and assistant roles except for tool calls and results"
 
 
 def _messages(body, dialect, unfinished):

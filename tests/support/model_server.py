@@ -37,7 +37,8 @@ A gate that is reached says that the bytes before it were sent, not that the cli
 wait for the client's own event or screen too.
 
 A request that `support.history_rules` refuses gets a 400, takes no entry of the script, and is added to `problems`.
-Leaving the `with` block fails if any are left. `dialect="deepseek"` or `"gemini"` adds that service's habits and rules.
+Leaving the `with` block fails if any are left. `dialect="deepseek"`, `"gemini"`, `"mistral"` or `"alternating"` adds
+that service's habits and rules.
 """
 
 import asyncio

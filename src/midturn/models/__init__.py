@@ -1,7 +1,15 @@
 """Model services: choosing one, and speaking its wire. Importing this loads no HTTP library."""
 
-from midturn.models.choice import from_environment, key_variables, known_keys, missing_model_advice, resolve
-from midturn.models.providers import DEFAULT_MODELS, PRESETS, Price, Provider
+from midturn.models.choice import (
+    from_environment,
+    key_variables,
+    known_keys,
+    missing_model_advice,
+    names_a_model,
+    resolve,
+)
+from midturn.models.presets import DEFAULT_MODELS, PRESETS
+from midturn.models.providers import Price, Provider
 
 __all__ = [
     "DEFAULT_MODELS",
@@ -12,5 +20,6 @@ __all__ = [
     "key_variables",
     "known_keys",
     "missing_model_advice",
+    "names_a_model",
     "resolve",
 ]

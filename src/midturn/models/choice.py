@@ -12,17 +12,23 @@ from msgspec.structs import asdict, replace
 
 from midturn.core.base.errors import SetupError
 from midturn.core.types.model import Model
-from midturn.models.providers import DEFAULT_MODELS, PRESETS, Endpoint, Provider
+from midturn.models.dialects import DIALECTS, Dialect, finds
+from midturn.models.presets import DEFAULT_MODELS, PRESETS, SERVICES, Environ, Preset
+from midturn.models.providers import Endpoint, Provider
 
 Providers = Mapping[str, Provider]
-Environ = Mapping[str, str]
 
 SHORTEST_SECRET = 8
 """Local servers are given keys such as "none". Masking those would only mangle ordinary text."""
 
 _NONE: Providers = MappingProxyType({})
-_BUILT_IN = PRESETS | {"chat": replace(PRESETS["openai"], wire="chat")}  # `chat` is what OPENAI_* and MODEL choose
-_MODEL_VARIABLES = {"chat": "MODEL", "anthropic": "MODEL_ID"}
+_BUILT_IN = SERVICES | {"chat": Preset("", None, replace(PRESETS["openai"], wire="chat"))}
+"""`chat` is what OPENAI_* and MODEL choose."""
+_NO_PRESET = Preset("", None, Provider())
+_MODEL_VARIABLES = {"chat": ("MODEL",), "anthropic": ("MODEL_ID", "ANTHROPIC_MODEL")}
+_CLAUDES = {"sonnet": DEFAULT_MODELS["anthropic"], "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
+_OLLAMA_NAME = r"^mistral:(latest|instruct|text|v\d.*|[\d.]+b(-.*)?)$"
+"""Such as mistral:7b, which is a model and its tag, not a provider and its model."""
 
 
 def resolve(spec: str, providers: Providers = _NONE, environ: Environ | None = None) -> Model:
@@ -30,7 +36,8 @@ def resolve(spec: str, providers: Providers = _NONE, environ: Environ | None = N
     environ = os.environ if environ is None else environ
     known = sorted({*_BUILT_IN, *providers})
     provider, _, name = spec.strip().partition(":")
-    if provider in known:
+    is_tagged_name = provider not in providers and finds(_OLLAMA_NAME, spec.strip())
+    if provider in known and not is_tagged_name:
         if not name:
             example = DEFAULT_MODELS.get(provider, "NAME")
             raise SetupError(f"'{spec}' names no model. Write it as {provider}:{example}.")
@@ -49,8 +56,17 @@ def from_environment(environ: Environ | None = None, providers: Providers = _NON
     provider = _chosen_by(environ)
     if provider is None:
         return None
-    name = _get(environ, _MODEL_VARIABLES[provider]) or DEFAULT_MODELS.get(provider)
+    name = _get(environ, *_MODEL_VARIABLES[provider])
+    if provider == "anthropic":
+        name = _as_claude_code_reads(name or "sonnet", environ)
     return _build(provider, name, providers, environ) if name else None
+
+
+def names_a_model(environ: Environ | None = None) -> bool:
+    """Whether the environment names the model that it chooses, rather than leave that to a default."""
+    environ = os.environ if environ is None else environ
+    provider = _chosen_by(environ)
+    return bool(provider and _get(environ, *_MODEL_VARIABLES[provider]))
 
 
 def missing_model_advice(environ: Environ | None = None) -> str:
@@ -60,9 +76,9 @@ def missing_model_advice(environ: Environ | None = None) -> str:
         variable = "OPENAI_BASE_URL" if _get(environ, "OPENAI_BASE_URL") else "OPENAI_API_KEY"
         other = " (or MODEL_ID, to use Anthropic)" if _is_set_up("anthropic", environ) else ""
         return f"{variable} is set, but no model is named. Set MODEL to the model's name{other}, or pass --model NAME."
-    for name, preset in PRESETS.items():
-        if _get(environ, preset.api_key_env):
-            return f"{preset.api_key_env} is set, but no model is named. Pass --model {name}:{DEFAULT_MODELS[name]}."
+    for name, preset in SERVICES.items():
+        if variable := _first_set(environ, *_key_variables_of(preset)):
+            return f"{variable} is set, but no model is named. Pass --model {name}:{preset.model or 'NAME'}."
     return (
         "No model is set. Set ANTHROPIC_API_KEY; or OPENAI_API_KEY and MODEL, with OPENAI_BASE_URL for any "
         f"compatible server; or pass --model PROVIDER:NAME with one of {', '.join(PRESETS)}."
@@ -71,35 +87,62 @@ def missing_model_advice(environ: Environ | None = None) -> str:
 
 def key_variables(providers: Providers = _NONE) -> set[str]:
     """The names of the variables that may hold a model service's key."""
-    return {each.api_key_env for each in [*_BUILT_IN.values(), *providers.values()] if each.api_key_env}
+    names = {name for each in SERVICES.values() for name in (*_key_variables_of(each), each.headers_env)}
+    return {name for name in names | {each.api_key_env for each in providers.values()} if name}
 
 
 def known_keys(providers: Providers = _NONE, environ: Environ | None = None) -> set[str]:
     """Every model service's key that the config or the environment holds, in use or not."""
     environ = os.environ if environ is None else environ
-    keys = {_get(environ, name) for name in key_variables(providers)}
-    return {key for key in keys.union(*(each.secrets for each in providers.values())) if len(key) >= SHORTEST_SECRET}
+    lists = {each.headers_env for each in SERVICES.values()}
+    keys = {_get(environ, name) for name in key_variables(providers) - lists}
+    tables = [*providers.values(), *(Provider(headers=_headers_in(environ, name)) for name in lists)]
+    return {key for key in keys.union(*(each.secrets for each in tables)) if len(key) >= SHORTEST_SECRET}
 
 
-def _get(environ: Environ, name: str | None) -> str:
-    return environ.get(name, "").strip() if name else ""
+def _first_set(environ: Environ, *names: str | None) -> str:
+    return next((name for name in names if name and environ.get(name, "").strip()), "")
+
+
+def _get(environ: Environ, *names: str | None) -> str:
+    return environ.get(_first_set(environ, *names), "").strip()
+
+
+def _key_variables_of(preset: Preset) -> tuple[str | None, ...]:
+    return preset.token_env, preset.provider.api_key_env, preset.other_key_env
+
+
+def _headers_in(environ: Environ, variable: str | None) -> dict[str, str]:
+    lines = (line.partition(":") for line in _get(environ, variable).splitlines())
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _as_claude_code_reads(name: str, environ: Environ) -> str:
+    """Its variables may hold a family's name, and a mark for the long window that no service knows."""
+    name = re.sub(r"(?i)\[1m\]$", "", name)
+    if name in _CLAUDES:
+        name = _get(environ, f"ANTHROPIC_DEFAULT_{name.upper()}_MODEL") or _CLAUDES[name]
+    return re.sub(r"(?i)\[1m\]$", "", name)
 
 
 def _is_set_up(provider: str, environ: Environ) -> bool:
     preset = _BUILT_IN[provider]
-    return bool(_get(environ, preset.api_key_env) or _get(environ, preset.base_url_env))
+    return bool(_get(environ, *_key_variables_of(preset), preset.provider.base_url_env))
 
 
 def _chosen_by(environ: Environ) -> str | None:
     """Of the providers that have a key or an address, the first that names a model, else the first."""
     ready = [provider for provider in _MODEL_VARIABLES if _is_set_up(provider, environ)]
-    naming = [provider for provider in ready if _get(environ, _MODEL_VARIABLES[provider])]
+    naming = [provider for provider in ready if _get(environ, *_MODEL_VARIABLES[provider])]
     return next(iter(naming or ready), None)
 
 
 def _build(provider: str, name: str, providers: Providers, environ: Environ) -> Model:
-    endpoint = _endpoint(provider, name, providers.get(provider, Provider()), environ)
+    table = providers.get(provider, Provider())
+    endpoint = _endpoint(provider, name, table, environ)
     _check(endpoint)
+    if table.wire is None and endpoint.settings.wire != "messages" and finds(endpoint.dialect.responses_for, name):
+        endpoint = replace(endpoint, settings=replace(endpoint.settings, wire="responses"))
     model: Model
     if endpoint.settings.wire == "messages":
         from midturn.models.wires.messages import MessagesModel
@@ -118,11 +161,18 @@ def _build(provider: str, name: str, providers: Providers, environ: Environ) -> 
 
 
 def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> Endpoint:
-    preset = _BUILT_IN.get(provider, Provider())
+    service = _BUILT_IN.get(provider, _NO_PRESET)
+    preset = service.provider
+    if service.locate and not table.base_url:
+        wire, located = service.locate(name, environ)
+        preset = replace(preset, wire=wire, base_url=located)
     settings = replace(preset, **{field: value for field, value in asdict(table).items() if value is not None})
     in_table = f"under [providers.{provider}] in the config"
     url, address_source = settings.base_url, f"base_url {in_table}"
-    key, key_source = _get(environ, settings.api_key_env), settings.api_key_env or f"api_key {in_table}"
+    if service.address_env and not table.base_url:
+        address_source = service.address_env
+    variable = table.api_key_env or _first_set(environ, *_key_variables_of(service)) or settings.api_key_env
+    key, key_source = _get(environ, variable), variable or f"api_key {in_table}"
 
     # The environment beats the config, but a key stays with the address for which it was given.
     saved_key = (settings.api_key or "").strip()
@@ -130,6 +180,9 @@ def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> En
         url, address_source = other_url, str(settings.base_url_env)
     elif saved_key and (not key or (url != preset.base_url and not table.api_key_env)):
         key, key_source = saved_key, f"api_key {in_table}"
+
+    if (more := _headers_in(environ, service.headers_env)) and (other_url or not table.base_url):
+        settings = replace(settings, headers={**(settings.headers or {}), **more})
 
     if not url:
         raise SetupError(f"The provider '{provider}' has no address. Set {address_source}.")
@@ -142,6 +195,7 @@ def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> En
         settings=replace(settings, api_key=key or None),
         key_source=key_source,
         address_source=address_source,
+        key_is_token=key_source == service.token_env,
     )
 
 
@@ -161,3 +215,16 @@ def _check(endpoint: Endpoint) -> None:
     for name, value in (endpoint.settings.headers or {}).items():
         if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
             raise SetupError(f"The header {name!r} under [providers.{endpoint.provider}] must be one line of ASCII.")
+    _check_dialect(endpoint.settings.dialect, f"The dialect under [providers.{endpoint.provider}]")
+
+
+def _check_dialect(dialect: str | Dialect | None, subject: str) -> None:
+    if isinstance(dialect, str) and dialect not in DIALECTS:
+        raise SetupError(f"{subject} is unknown. Write one of {', '.join(DIALECTS)}, or a table.")
+    if isinstance(dialect, Dialect):
+        if not re.fullmatch(r"[\w-]*", dialect.key_header or "", re.ASCII):
+            raise SetupError(f"{subject} has a key_header that is no header's name.")
+        try:
+            re.compile(dialect.cache_marks_for or ""), re.compile(dialect.responses_for or "")
+        except re.error as error:
+            raise SetupError(f"{subject} has a pattern that is no regular expression: {error}.") from None

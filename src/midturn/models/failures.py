@@ -6,28 +6,64 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from midturn.core.base.errors import ModelError
+from midturn.models.dialects import LESSONS, ROLES_MUST_ALTERNATE, finds
 from midturn.models.providers import Endpoint
 
 LONGEST_QUOTE = 300
 
-_OVERFLOW = (
-    r"context[_ ]length[_ ]exceeded|prompt is too long|maximum context length|maximum model length"
-    r"|exceeds? (the )?(available )?context|input token count.*exceeds|reduce the length|no user query"
+NEEDS_RESPONSES = r"(use|only supported in) (the )?(/?v1/responses|responses api)"
+
+_OVERFLOW = "|".join(
+    [
+        r"context[_ ](length|window|size|limit).{0,20}(exceed|overflow|too|is only|of only)|context.overflow",
+        r"(exceed|(greater|longer|larger|more) than|overflows|reached).{0,60}context.?(length|window|size|limit)",
+        r"exceeds? (the )?(available |model's )?context|maximum (context|model|prompt|input|sequence) length",
+        r"\b(prompt|input|message|conversation|context|request)s?( length| tokens?)?( is| are| was)? too (long|large)",
+        r"too many (input |prompt |total text )?(tokens|bytes)",
+        r"\b(prompt|input)s?[ _](tokens?|length|exceeds).{0,60}(exceed|max(imum)? (allowed|length)|should be|must be)",
+        r"exceed.{0,30}(model token limit|max(imum)? (message tokens|(allowed )?input))|token limit exceeded",
+        r"more than max tokens allowed|reduce the length|`inputs` (tokens|must have less)|configured context size",
+        r"no user query",  # Ollama, having dropped what did not fit
+        r"(prompt|输入|上下文).{0,8}(超长|过长|超过|超出)",
+    ]
 )
+_THROTTLED = r"throttl|please wait|too many requests"
 _SIGNATURE = (
     r"signature.*thinking|thought.signature|different conversation|thinking.*cannot be modified"
     r"|encrypted.content|without its required|item with id 'rs_"
 )
-_QUOTA = r"insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)"
+_QUOTA = (
+    r"insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)|arrearage"
+    r"|exceeded_current_quota|all available credits|余额不足"
+)
+_QUOTA_OF_A_MINUTE = r"#token-limit|increase your quota limit"  # DashScope, which uses OpenAI's code and words for it
 _KEY = r"api[_ -]?key.{0,12}(not valid|invalid|expired)|(invalid|incorrect|valid).{0,3}api[_ -]?key"
 _NO_MODEL = r"model_not_found|model.{0,80}(not found|not exist)|(invalid|unknown|not a valid) model"
-_NO_IMAGES = r"image.{0,40}(not supported|unsupported)|(not support|unknown variant).{0,20}image"
+_NO_IMAGES = (
+    r"(image|vision|multi.?modal).{0,40}(not supported|unsupported|only supported|not enabled)"
+    r"|(not support|unknown variant|no endpoints found that support).{0,20}(image|vision|multi.?modal)"
+    r"|not a (multi.?modal|vision) model"
+)
+_IMAGE = r"(\b|_)images?(\b|_)|图片"
+_BAD_NEW_CALL = r"tool_use_failed|output_parse_failed|error parsing tool call|malformed.function.call"
 _UNPARSED_CALL = r"failed to parse tool call arguments"
+_PAST_CALL = (
+    r"(messages|input|contents)\W{1,3}\d.{0,80}(tool_use|tool_calls|function_?call|call_id|\.name|\.arguments)"
+    r"|tool.?(call|use|result).{0,12}\bids?\b|tool_(call|use)_id|invalid.{0,12}(tool|function).{0,12}(call|arguments)"
+    r"|function\.arguments|no tool (output|call) found|function (call|response) (turn|parts)|function_response\.name"
+    r"|with role .tool. must|surrogate"
+)
+_FILTERED = (
+    r"content.?(filter|policy|management|exists risk)|data_?inspection|inappropriate|high risk|sensitive content"
+)
+_SETTING = r"effort|thinking|reasoning|temperature|top_[pk]|max_\w*tokens|tools"
+_CHECK = "Check the model's settings, or try another model."
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -48,6 +84,18 @@ class Reported(Exception):
         self.error = error
 
 
+class Refusal(ModelError):
+    """A request that was refused as it stood. Its `words` may show how to spell it so that it is not."""
+
+    def __init__(self, message: str, words: str, kind: Literal["fatal", "call", "signature"] = "fatal") -> None:
+        super().__init__(message, kind)
+        self.words = words
+
+
+class Unexplained(ModelError):
+    """A request that was refused with no word of what in it was wrong."""
+
+
 def from_response(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: str) -> ModelError:
     """The failure that an answer other than an event stream stands for."""
     try:
@@ -61,7 +109,7 @@ def from_response(endpoint: Endpoint, status: int, headers: Mapping[str, str], b
         )
     if status >= 400:
         return _classify(endpoint, status, headers, *_unwrap(error))
-    if isinstance(error, dict) and error.get("error"):
+    if isinstance(error, dict) and (error.get("error") or error.get("base_resp")):
         return from_stream(endpoint, error)
     return ModelError(f"{endpoint.address} did not answer with an event stream. Check {endpoint.address_source}.")
 
@@ -83,12 +131,15 @@ def quote(endpoint: Endpoint, text: str) -> str:
 def _unwrap(error: Any) -> tuple[str, list[str]]:
     """The message and the codes of an error, however its service nests them."""
     match error:
-        case [inner, *_] | {"error": dict(inner) | str(inner)}:
+        case [inner, *_] | {"error": dict(inner) | str(inner)} | {"base_resp": dict(inner)}:
             return _unwrap(inner)
         case dict():
-            message = str(error.get("message") or error.get("detail") or "")
+            message = str(next(filter(None, map(error.get, ("message", "Message", "detail", "status_msg"))), ""))
             if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
                 message += f": {metadata['raw']}"  # OpenRouter keeps the upstream's own words here
+            for detail in details if isinstance(details := error.get("details"), list) else ():
+                if isinstance(detail, dict) and "retryDelay" in detail and "retry in" not in message:  # Gemini
+                    message += f" Please retry in {detail['retryDelay']}."
             return message, [str(error[field]) for field in ("code", "type", "status") if error.get(field)]
         case _:
             return str(error or ""), []
@@ -97,8 +148,10 @@ def _unwrap(error: Any) -> tuple[str, list[str]]:
 def _classify(
     endpoint: Endpoint, status: int | None, headers: Mapping[str, str], message: str, labels: list[str]
 ) -> ModelError:
+    words = " ".join([*labels, *message[:4000].split()])
+
     def says(pattern: str) -> bool:
-        return bool(re.search(pattern, " ".join([*labels, message[:4000]]), re.IGNORECASE))
+        return finds(pattern, words)
 
     who = endpoint.address
     said = ": ".join(filter(None, [f"HTTP {status}" if status else "", quote(endpoint, message)])) or "no reason given"
@@ -107,28 +160,51 @@ def _classify(
     if status == 401 or (status in (400, 403) and says(_KEY)):  # not quoted, as services echo a part of the key
         problem = "refused the key" if endpoint.settings.api_key else "needs a key"
         return ModelError(f"{who} {problem} (HTTP {status}). Set {endpoint.key_source} to a valid key.")
-    if status == 402 or says(_QUOTA):
+    if status == 402 or (says(_QUOTA) and not says(_QUOTA_OF_A_MINUTE)):
         return ModelError(f"The account at {who} is out of credit or quota ({said}). Add credit, or change the model.")
-    if status == 413 or (status != 429 and says(_OVERFLOW)):
+    if says(_BAD_NEW_CALL):
+        return ModelError(f"{who} could not use the call that the model wrote ({said}). Try again.", "transient")
+    if status == 413 or (status != 429 and says(_OVERFLOW) and not says(_THROTTLED)):
         advice = "Compact it, or start a new session."
         return ModelError(f"The conversation is too long for {endpoint.name} ({said}). {advice}", "overflow")
     if status in (400, 404, None) and says(_SIGNATURE):
-        return ModelError(f"{who} refused the model's earlier reasoning ({said}). Start a new session.", "signature")
+        problem = f"{who} refused the model's earlier reasoning ({said})"
+        return Refusal(f"{problem}. Start a new session.", words, "signature")
     if says(_NO_IMAGES):
         advice = f"Set images = false under [providers.{endpoint.provider}] in the config."
-        return ModelError(f"{endpoint.name} takes no images ({said}). {advice}")
-    if status == 404 or (status in (400, 422, None) and says(_NO_MODEL)):
+        return ModelError(f"{endpoint.name} takes no images ({said}). {advice}", "image")
+    if (status == 404 and not says(NEEDS_RESPONSES)) or (status in (400, 422, None) and says(_NO_MODEL)):
         advice = f"Check the model's name, and {endpoint.address_source}."
         return ModelError(f"{who} does not serve the model '{endpoint.model}' ({said}). {advice}")
+
+    # llama.cpp and LM Studio answer 500, or fail in the stream, to a history that they will never accept.
+    if says(ROLES_MUST_ALTERNATE) or says(_UNPARSED_CALL):
+        return Refusal(f"{who} refused an earlier call or message ({said}). Start a new session.", words, "call")
+    if status != 429 and says("|".join([NEEDS_RESPONSES, *(pattern for pattern, _ in LESSONS)])):
+        return Refusal(f"{who} refused the request ({said}). {_CHECK}", words)
+    if (status in (400, 415, 422) and says(_IMAGE)) or says(r"(load|decode|process|identify) (the )?image"):
+        return ModelError(f"{who} refused an image ({said}). Use a smaller one, or another format.", "image")
+    if status in (400, 422) and says(_PAST_CALL):
+        return Refusal(f"{who} refused an earlier call ({said}). Start a new session.", words, "call")
+    if status in (400, 403, 451, None) and says(_FILTERED):
+        return ModelError(f"{who} filtered the conversation ({said}). Reword the request, or /undo it.")
     if status == 403:
         return ModelError(f"{who} denied access ({said}). Check that {endpoint.key_source} may use '{endpoint.model}'.")
 
     passing = status is None or status in (408, 409, 429) or (status >= 500 and status != 501)
-    # llama.cpp answers 500 to a history that it will never accept.
-    if retry == "true" or (passing and retry != "false" and not says(_UNPARSED_CALL)):
+    if retry == "true" or (passing and retry != "false"):
         problem = "is limiting requests" if status == 429 else "failed"
-        return ModelError(f"{who} {problem} ({said}). Try again shortly.", "transient", _retry_after(headers))
-    return ModelError(f"{who} refused the request ({said}). Check the model's settings, or try another model.")
+        wait = _wait_named_in(words) if (stated := _retry_after(headers)) is None else stated
+        return ModelError(f"{who} {problem} ({said}). Try again shortly.", "transient", wait)
+    return (ModelError if says(_SETTING) else Unexplained)(f"{who} refused the request ({said}). {_CHECK}")
+
+
+def _wait_named_in(words: str) -> float | None:
+    """Such as "retry in 45.8s", "try again in 1m30s" or "retry after 6 seconds"."""
+    amount = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h)(?:ec|econds?|inutes?|ours?)?(?![a-z])"
+    if named := re.search(rf"(?:retry|try again) (?:in|after) ((?:{amount})+)", words.lower()):
+        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(amount, named[1]))
+    return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

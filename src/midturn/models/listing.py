@@ -12,29 +12,40 @@ from midturn.models.sharing import new_client
 
 TIMEOUT = 10
 
-_FIELDS = ("max_model_len", "context_length", "max_input_tokens", "inputTokenLimit")
+_FIELDS = (
+    "max_model_len",
+    "context_length",
+    "max_input_tokens",
+    "inputTokenLimit",
+    "context_window",
+    "max_context_length",
+)
 
 
 async def context_window(endpoint: Endpoint, headers: dict[str, str]) -> int | None:
-    if endpoint.dialect in ("openai", "deepseek"):  # they list none
+    kind = endpoint.dialect.listing
+    if kind == "none":
         return None
     client = await new_client(endpoint)  # its own, so that it never takes the connection that the next step could use
     try:
         with anyio.move_on_after(TIMEOUT):
-            if endpoint.dialect == "gemini":
+            if kind == "gemini":
                 url = f"{endpoint.address.rstrip('/').removesuffix('/openai')}/models/{quote(endpoint.model)}"
                 return _window(await client.get_json(url, {"x-goog-api-key": endpoint.settings.api_key or ""}))
+            if kind == "lmstudio":  # a model may be loaded with far less than its maximum
+                models = await client.get_json(endpoint.url("/api/v0/models", from_root=True), headers)
+                return _window(_find(models, "data", endpoint.model), ("loaded_context_length",))
             path = "/v1/models" if endpoint.settings.wire == "messages" else "/models"
             url = endpoint.url(path, from_root=path != "/models")
             listed = _find(await client.get_json(url, headers), "data", endpoint.model)
             if window := _window(listed):
                 return window
-            if endpoint.dialect == "llamacpp" or listed.get("owned_by") == "llamacpp":
+            if kind == "llamacpp" or listed.get("owned_by") == "llamacpp":
                 # Its listing has the size that the model was trained with, which need not be the size served.
                 match await client.get_json(endpoint.url("/props", from_root=True), headers):
                     case {"default_generation_settings": {"n_ctx": int(window)}} if window > 0:
                         return window
-            if endpoint.dialect == "ollama" or listed.get("owned_by") == "library":
+            if kind == "ollama" or listed.get("owned_by") == "library":
                 running = await client.get_json(endpoint.url("/api/ps", from_root=True), headers)
                 return _window(_find(running, "models", endpoint.model))
         return None
@@ -52,6 +63,6 @@ def _find(listing: Any, field: str, name: str) -> dict[str, Any]:
     return models[0] if len(models) == 1 else {}  # a server with one model answers to any name
 
 
-def _window(model: Any) -> int | None:
-    sizes = [model.get(field) for field in _FIELDS] if isinstance(model, dict) else []
+def _window(model: Any, fields: tuple[str, ...] = _FIELDS) -> int | None:
+    sizes = [model.get(field) for field in fields] if isinstance(model, dict) else []
     return next((size for size in sizes if isinstance(size, int) and size > 0), None)

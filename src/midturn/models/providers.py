@@ -1,4 +1,4 @@
-"""What the config can say about a model service, and what midturn already knows of the common ones."""
+"""What the config can say about a model service."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from midturn.core.types.messages import Usage
+from midturn.models.dialects import Dialect, dialect_of
 
 Wire = Literal["chat", "messages", "responses"]
-Dialect = Literal["openai", "deepseek", "gemini", "openrouter", "ollama", "llamacpp"]
 Dollars = Annotated[float, Meta(ge=0)]
 Tokens = Annotated[int, Meta(gt=0)]
 
@@ -42,8 +42,8 @@ class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     base_url_env: str | None = None
     api_key: str | None = None
     api_key_env: str | None = None
-    dialect: Dialect | None = None
-    """Whose departures from the wire to follow. The well-known hosts need not say."""
+    dialect: str | Dialect | None = None
+    """Its departures from the wire: a row's name, or a row of its own. The well-known hosts need not say."""
     context_window: Tokens | None = None
     max_output_tokens: Tokens | None = None
     stall_timeout: Annotated[float, Meta(gt=0)] | None = None
@@ -63,57 +63,6 @@ class Provider(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         return {secret for value in [self.api_key or "", *values] for secret in value.split()[-1:]}
 
 
-PRESETS: dict[str, Provider] = {
-    "openai": Provider(
-        wire="responses",
-        base_url="https://api.openai.com/v1",
-        base_url_env="OPENAI_BASE_URL",
-        api_key_env="OPENAI_API_KEY",
-    ),
-    "anthropic": Provider(
-        wire="messages",
-        base_url="https://api.anthropic.com",
-        base_url_env="ANTHROPIC_BASE_URL",
-        api_key_env="ANTHROPIC_API_KEY",
-    ),
-    "deepseek": Provider(
-        wire="chat",
-        base_url="https://api.deepseek.com",
-        api_key_env="DEEPSEEK_API_KEY",
-        dialect="deepseek",
-        images=False,
-    ),
-    "openrouter": Provider(
-        wire="chat", base_url="https://openrouter.ai/api/v1", api_key_env="OPENROUTER_API_KEY", dialect="openrouter"
-    ),
-    "gemini": Provider(
-        wire="chat",
-        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
-        api_key_env="GEMINI_API_KEY",
-        dialect="gemini",
-    ),
-    "ollama": Provider(wire="chat", base_url="http://127.0.0.1:11434/v1", dialect="ollama"),
-    "llamacpp": Provider(wire="chat", base_url="http://127.0.0.1:8080/v1", dialect="llamacpp"),
-}
-
-DEFAULT_MODELS: dict[str, str] = {
-    "openai": "gpt-6.2-sol",
-    "anthropic": "claude-sonnet-5-5",
-    "deepseek": "deepseek-v4-flash",
-    "openrouter": "anthropic/claude-sonnet-5.5",
-    "gemini": "gemini-3.8-flash",
-    "ollama": "qwen3-coder",
-    "llamacpp": "default",  # it serves the model that it was started with, whatever the name
-}
-
-DIALECTS_BY_HOST: dict[str, Dialect] = {
-    "api.openai.com": "openai",
-    "api.deepseek.com": "deepseek",
-    "openrouter.ai": "openrouter",
-    "generativelanguage.googleapis.com": "gemini",
-}
-
-
 class Endpoint(Struct, frozen=True, kw_only=True):
     """One model at one address, with the preset, the config and the environment already weighed."""
 
@@ -125,6 +74,8 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     key_source: str
     """Where the user sets the key, in words for an error message."""
     address_source: str
+    key_is_token: bool = False
+    """It goes as a bearer token, whatever header the service has for keys."""
 
     @property
     def name(self) -> str:
@@ -144,8 +95,8 @@ class Endpoint(Struct, frozen=True, kw_only=True):
         return bool(re.fullmatch(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1", self.host))
 
     @property
-    def dialect(self) -> Dialect | None:
-        return self.settings.dialect or DIALECTS_BY_HOST.get(self.host)
+    def dialect(self) -> Dialect:
+        return dialect_of(self.settings.dialect, self.host, self.model)
 
     def url(self, path: str, *, from_root: bool = False) -> str:
         """The address of `path`. With `from_root`, it goes beside `/v1` rather than under it."""

@@ -13,17 +13,25 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from midturn.core.types.messages import Entry, Usage
-from midturn.core.types.model import Draft, Finish, Model, Request
+from midturn.core.base.errors import ModelError
+from midturn.core.types.messages import Entry, Prompt, Step, Text, Usage
+from midturn.core.types.model import Draft, Finish, Model, Request, ToolSpec
 from midturn.models import listing
+from midturn.models.dialects import LESSONS, finds
 from midturn.models.facts import Facts, look_up
+from midturn.models.failures import Refusal, Unexplained
 from midturn.models.providers import Endpoint
 from midturn.models.sharing import Errand, SharedClient
-from midturn.models.wires.history import EncodedHistory, Json, Standing, cache_points, without_images
+from midturn.models.wires.history import EncodedHistory, Json, Standing, cache_points, has_unseen_images, without_images
 from midturn.models.wires.reader import Reader
+from midturn.models.wires.schemas import acceptable
+from midturn.models.wires.tags import with_tags
 
 PRICE_PATIENCE = 1.5
 """A finished reply waits for its price only until the look-up is this many seconds old."""
+
+BRIDGE = Step((Text("OK."),))
+"""The reply that stands before a user's message where the service allows nothing else."""
 
 
 @dataclass
@@ -43,11 +51,17 @@ class RemoteModel(Model):
     """A wire says how to spell a request and how to read a reply."""
 
     history_field: ClassVar[str] = "messages"
+    key_header: ClassVar[str] = "authorization"
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.name = endpoint.name
         self.context_window = endpoint.settings.context_window
         self.endpoint = endpoint
+        self.dialect = endpoint.dialect
+        """With what the server's refusals have taught since."""
+        self._lessons = list(LESSONS)
+        self._tools: tuple[tuple[ToolSpec, ...], tuple[ToolSpec, ...]] = ((), ())
+        """The latest request's tools, as they were given and as they were sent."""
         self._facts: Facts | None = None
         self._listed_window: int | None = None
         self._uses: dict[asyncio.AbstractEventLoop, _Use] = {}
@@ -62,8 +76,12 @@ class RemoteModel(Model):
         """Where requests go."""
 
     def headers(self) -> dict[str, str]:
-        key = self.endpoint.settings.api_key
-        return {"authorization": f"Bearer {key}"} if key else {}
+        if not (key := self.endpoint.settings.api_key):
+            return {}
+        header = (self.dialect.key_header or self.key_header).lower()
+        # Azure's own header takes only keys. Its Entra tokens are JWTs.
+        is_token = self.endpoint.key_is_token or (header == "api-key" and key.startswith("eyJ"))
+        return {"authorization": f"Bearer {key}"} if is_token or header == "authorization" else {header: key}
 
     @abstractmethod
     def fields(self, request: Request) -> Json:
@@ -105,10 +123,37 @@ class RemoteModel(Model):
     async def stream(self, request: Request, draft: Draft) -> Finish:
         self.acquire()
         try:
-            return await self._attempt(self._uses[asyncio.get_running_loop()], request, draft)
+            return await self._attempt_and_learn(self._uses[asyncio.get_running_loop()], request, draft)
         finally:
             draft.usage = self._priced(draft.usage)
             await self.release()
+
+    async def _attempt_and_learn(self, use: _Use, request: Request, draft: Draft) -> Finish:
+        """A request that was refused for its spelling is spelt anew, which the session need not hear of."""
+        while True:
+            dialect = self.dialect
+            try:
+                return await self._attempt(use, request, draft)
+            except Refusal as refusal:
+                begun = draft.so_far("thinking") or draft.parts()
+                # Another request may have learnt the same lesson first.
+                if begun or not (self.dialect is not dialect or self._learn(refusal)):
+                    raise
+            except Unexplained as error:
+                if self._sends_images and has_unseen_images(request.history, self.name):
+                    raise ModelError(str(error), "image") from None
+                raise
+
+    def _learn(self, refusal: Refusal) -> bool:
+        for lesson in self._lessons:
+            words, changes = lesson
+            if finds(words, refusal.words) and (dialect := replace(self.dialect, **changes)) != self.dialect:
+                self._lessons.remove(lesson)
+                self.dialect, self._tools = dialect, ((), ())
+                for use in self._uses.values():
+                    use.histories.clear()
+                return True
+        return False
 
     async def _attempt(self, use: _Use, request: Request, draft: Draft) -> Finish:
         body = await self._body(use, request)
@@ -132,6 +177,10 @@ class RemoteModel(Model):
         marked = cache_points(request) if self.marks_cache else ()
         pieces = await history.encode(request, dict.fromkeys(marked, self._spell_marked))
 
+        if request.tools != self._tools[0]:
+            plain = self.dialect.schemas == "plain"
+            self._tools = request.tools, tuple(acceptable(tool, plain=plain) for tool in request.tools)
+        request = replace(request, tools=self._tools[1])
         fields = {"model": self.endpoint.model, "stream": True, **self.fields(request)}
         opening = b"".join(msgspec.json.encode(message) + b"," for message in fields.pop(self.history_field, ()))
         fields |= self.endpoint.settings.extra_body or {}
@@ -141,8 +190,17 @@ class RemoteModel(Model):
         pieces[-1] = pieces[-1].removesuffix(b",") + b"]}"
         return pieces
 
+    @property
+    def _sends_images(self) -> bool:
+        return self.dialect.images if self.endpoint.settings.images is None else self.endpoint.settings.images
+
     def _spell(self, entry: Entry, standing: Standing) -> list[Json]:
-        return self.spell(without_images(entry) if self.endpoint.settings.images is False else entry, standing)
+        entry = entry if self._sends_images else without_images(entry)
+        if not isinstance(entry, Prompt):
+            return self.spell(with_tags(entry, own=standing.own), standing)
+        needs_reply = {"results": self.dialect.reply_after_results, "prompt": self.dialect.reply_between_prompts}
+        bridge = self.spell(BRIDGE, standing) if needs_reply.get(standing.after) else []
+        return bridge + self.spell(entry, standing)
 
     def _spell_marked(self, entry: Entry, standing: Standing) -> list[Json]:
         messages = self._spell(entry, standing)
@@ -162,9 +220,7 @@ class RemoteModel(Model):
 
     def _needs_facts(self) -> bool:
         settings = self.endpoint.settings
-        # A model that runs on the user's own server has neither the price nor the window of its hosted namesake.
-        self_hosted = self.endpoint.dialect in ("ollama", "llamacpp")
-        return self._facts is None and not self_hosted and not (settings.price and settings.context_window)
+        return self._facts is None and not self.dialect.self_hosted and not (settings.price and settings.context_window)
 
     async def _look_up(self, use: _Use) -> None:
         try:

@@ -55,6 +55,32 @@ async def test_ollama_and_vllm_get_reasoning_back_in_their_own_field():
     assert reply == {"role": "assistant", "content": "Hi.", "reasoning": "hm"}
 
 
+async def test_mistral_sends_and_gets_its_reasoning_as_a_part_of_the_content():
+    def thought(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    chunks = delta(content=[thought("h")]), delta(content=[thought("m"), {"type": "text", "text": "H"}])
+    reply = await sent_back(*chunks, delta(content="i."), dialect="mistral")
+    assert reply["content"] == [thought("hm"), {"type": "text", "text": "Hi."}]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"reasoning_text": "hm"}, {"thinking": "hm"}, {"reasoning_details": [{"type": "reasoning.text", "text": "hm"}]}],
+)
+async def test_reasoning_shows_whichever_field_it_comes_in(fields):
+    _, draft = await read(delta(**fields), delta("stop", content="Hi."))
+    assert (draft.so_far("thinking"), draft.so_far("text")) == ("hm", "Hi.")
+
+
+@pytest.mark.parametrize(
+    ("reason", "finish"),
+    [("sensitive", "refusal"), ("content_filter: SAFETY", "refusal"), ("model_context_window_exceeded", "length")],
+)
+async def test_a_services_own_finish_reason_is_understood(reason, finish):
+    assert (await read(delta(reason, content="Half")))[0] == finish
+
+
 async def test_the_same_reasoning_in_two_fields_is_taken_once():
     _, draft = await read(delta(reasoning="hm", reasoning_content="hm"), delta("stop", content="Hi."))
     assert draft.so_far("thinking") == "hm"
@@ -159,6 +185,7 @@ async def test_the_cost_that_a_service_states_is_used():
         ("openai", "high", {"reasoning_effort": "high", "max_completion_tokens": 99, "prompt_cache_key": "one"}),
         ("openrouter", "high", {"reasoning": {"effort": "high"}, "max_tokens": 99}),
         ("deepseek", "none", {"thinking": {"type": "disabled"}, "max_tokens": 99}),
+        ("dashscope", "none", {"enable_thinking": False, "max_tokens": 99}),
         ("ollama", "low", {"reasoning_effort": "low", "max_tokens": 99}),
         (None, None, {"max_tokens": 99}),
     ],

@@ -8,6 +8,7 @@ from midturn.core.types.model import Draft
 from support.model_requests import ask, converse, events, request
 from support.model_server import Finish, ModelServer, Reply, Think, ToolCall, call
 
+SHOWN = {"type": "adaptive", "display": "summarized"}
 STOP = {"type": "message_stop"}
 
 
@@ -96,8 +97,17 @@ async def test_a_call_that_failed_its_schema_is_discarded():
 @pytest.mark.parametrize(
     ("name", "effort", "thinking", "config"),
     [
-        ("claude-sonnet-5-5", None, None, None),
-        ("claude-sonnet-5-5", "none", {"type": "disabled"}, None),
+        ("claude-sonnet-5-5", None, SHOWN, None),
+        ("us.anthropic.claude-sonnet-4-6-v1:0", None, SHOWN, None),
+        ("claude-haiku-4-5", None, None, None),
+        ("claude-sonnet-4-20250514", None, None, None),
+        ("anthropic.claude-sonnet-4-5-20250929-v1:0", None, None, None),
+        ("glm-5.3", None, None, None),
+        ("claude-opus-4-8", "none", {"type": "disabled"}, None),
+        ("claude-sonnet-5", "none", {"type": "disabled"}, None),
+        ("claude-sonnet-5-5", "none", {"type": "between_tools"}, None),
+        ("claude-opus-5-5", "none", SHOWN, {"effort": "low"}),
+        ("claude-sonnet-5-6", "none", SHOWN, {"effort": "low"}),
         ("claude-opus-4-6", "max", {"type": "adaptive", "display": "summarized"}, {"effort": "max"}),
         ("claude-haiku-4-5-20251001", "high", {"type": "enabled", "budget_tokens": 16_000}, None),
     ],

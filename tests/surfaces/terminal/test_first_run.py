@@ -9,7 +9,7 @@ from support.terminal import ENTER, ESC, Terminal
 def test_with_no_model_it_asks_for_one_and_saves_it_privately(server, home, tmp_path):
     """A2"""
     with Terminal(cwd=tmp_path, ready=False) as terminal:
-        for question, answer in (("Number:", "8"), ("Address", server.url), ("Key", KEY), ("Model:", MODEL)):
+        for question, answer in (("Number:", "custom"), ("Address", server.url), ("Key", KEY), ("Model:", MODEL)):
             terminal.wait_for(lambda: terminal.screen.rpartition("\n")[2].startswith(question))  # noqa: B023
             terminal.submit(answer)
         terminal.wait_for(lambda: MODEL in terminal.status)

@@ -1,4 +1,4 @@
-"""Chat completions, and the ways in which the servers that speak it differ."""
+"""Chat completions, which most services speak."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from midturn.core.types.messages import Call, Entry, Image, Prompt, Step, Thinking, Usage, text_in
 from midturn.core.types.model import Draft, Finish, Request, is_json_object
-from midturn.models.failures import Reported
-from midturn.models.remote import RemoteModel
-from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_id, valid_name
+from midturn.models.dialects import finds
+from midturn.models.failures import NEEDS_RESPONSES, Refusal, Reported
+from midturn.models.remote import BRIDGE, RemoteModel
+from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.reader import ArrivingCall, Reader
 
 LONGEST_ID = 40
@@ -20,36 +21,53 @@ LONGEST_ID = 40
 _UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Gemini documents for a call that it did not write."""
 
-_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
-_FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
+_CUT = r"length|max_tokens|context_window"
+_FILTERED = r"content_filter|sensitive|refusal|safety|recitation|prohibited|blocklist|guardrail"
+_FAILED = r"error|abort|insufficient_system_resource|malformed|timeout"
+"""Services add finish reasons of their own, so these go by the words in them."""
 
 
 class ChatModel(RemoteModel):
+    _successor: RemoteModel | None = None
+    """The same model on the responses wire, once the service has said that it takes tools only there."""
+
+    async def stream(self, request: Request, draft: Draft) -> Finish:
+        if self._successor is None:
+            try:
+                return await super().stream(request, draft)
+            except Refusal as refusal:
+                if not finds(NEEDS_RESPONSES, refusal.words):
+                    raise
+            from midturn.models.wires.responses import ResponsesModel
+
+            self._successor = ResponsesModel(self.endpoint)
+        return await self._successor.stream(request, draft)
+
     def url(self) -> str:
         return self.endpoint.url("/chat/completions")
 
     @property
     def marks_cache(self) -> bool:
-        return self.endpoint.dialect == "openrouter" and "anthropic/" in self.endpoint.model
+        return finds(self.dialect.cache_marks_for, self.endpoint.model)
 
     def reader(self, draft: Draft) -> Reader:
         return ChatReader(draft)
 
     def fields(self, request: Request) -> Json:
-        openai = self.endpoint.dialect == "openai"
-        fields: Json = {"stream_options": {"include_usage": True}, **self._effort(request.effort)}
+        fields = self._effort(request.effort)
+        if self.dialect.stream_options:
+            fields["stream_options"] = {"include_usage": True}
         if request.system.strip():
             marked = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
             fields["messages"] = [{"role": "system", "content": marked if self.marks_cache else request.system}]
         if request.tools:
             fields["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
-            if (
-                openai and request.purpose != "step"
-            ):  # other servers may drop the tools, and the cached prefix with them
+            # Other servers may drop the tools, and the cached prefix with them.
+            if self.dialect.openai_fields and request.purpose != "step":
                 fields["tool_choice"] = "none"
         if limit := self.endpoint.settings.max_output_tokens:
-            fields["max_completion_tokens" if openai else "max_tokens"] = limit
-        if openai and request.session_id:
+            fields[self.dialect.limit_field] = limit
+        if self.dialect.openai_fields and request.session_id:
             fields["prompt_cache_key"] = request.session_id
         return fields
 
@@ -60,24 +78,25 @@ class ChatModel(RemoteModel):
         if not (text.strip() or calls):
             return []
         reply = {"role": "assistant", "content": text, **self._reasoning(entry, standing)}
+        ids = valid_ids(entry, standing, self.dialect, LONGEST_ID)
         if calls:
-            reply["tool_calls"] = [self._call(call, standing, first=call is calls[0]) for call in calls]
+            reply["tool_calls"] = [self._call(call, ids[call.id], standing, first=call is calls[0]) for call in calls]
         messages = [reply]
         for result in entry.results:
-            id = valid_id(result.call_id, LONGEST_ID)
-            messages.append({"role": "tool", "tool_call_id": id, "content": self._content(result_text(result))})
+            content = self._content(result_text(result))
+            messages.append({"role": "tool", "tool_call_id": ids[result.call_id], "content": content})
         if images := tuple(image for result in entry.results for image in result.images):  # a tool message holds none
+            messages += self.spell(BRIDGE, standing) if self.dialect.reply_after_results else ()
             messages.append({"role": "user", "content": self._content("The images from those results:", images)})
         return messages
 
     def _effort(self, effort: str | None) -> Json:
         if effort is None:
             return {}
-        if self.endpoint.dialect == "openrouter":
-            return {"reasoning": {"effort": effort}}
-        if self.endpoint.dialect == "deepseek" and effort == "none":
-            return {"thinking": {"type": "disabled"}}
-        return {"reasoning_effort": effort}
+        if effort == "none" and self.dialect.effort_none is not None:
+            return dict(self.dialect.effort_none)
+        field = self.dialect.effort_field
+        return {field: {"effort": effort} if field == "reasoning" else effort}
 
     def _content(self, text: str, images: tuple[Image, ...] = ()) -> str | list[Json]:
         if not (images or self.marks_cache):
@@ -85,13 +104,13 @@ class ChatModel(RemoteModel):
         parts: list[Json] = [{"type": "text", "text": text}] if text else []
         return parts + [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
 
-    def _call(self, call: Call, standing: Standing, *, first: bool) -> Json:
+    def _call(self, call: Call, id: str, standing: Standing, *, first: bool) -> Json:
         function = {"name": valid_name(call.name), "arguments": call.arguments}
-        spelt: Json = {"id": valid_id(call.id, LONGEST_ID), "type": "function", "function": function}
+        spelt: Json = {"id": id, "type": "function", "function": function}
         signature = (call.data or {}).get("extra_content") if standing.own else None
         if signature and standing.signed:
             spelt["extra_content"] = signature
-        elif first and (signature or self.endpoint.dialect == "gemini"):
+        elif first and (signature or self.dialect.signed_calls):
             spelt["extra_content"] = _UNSIGNED_CALL
         return spelt
 
@@ -99,17 +118,23 @@ class ChatModel(RemoteModel):
         """Reasoning goes back to the model that sent it, in the field that it came in."""
         thoughts = [part for part in step.parts if isinstance(part, Thinking)]
         plain = "".join(part.text for part in thoughts if part.data is None)
-        if self.endpoint.dialect == "deepseek":  # it demands the field on every message, even if empty
-            return {"reasoning_content": plain}
+        if self.dialect.reasoning == "never":
+            return {}
+        if self.dialect.reasoning == "always":
+            return {"reasoning_content": plain or self.dialect.blank_reasoning}
         details = [each for part in step.parts for each in (part.data or {}).get("reasoning_details", ())]
-        if details or self.endpoint.dialect == "openrouter":
+        if details or self.dialect.reasoning == "details":
             kept = [each for each in details if standing.signed or (standing.own and _is_plain(each))]
             return {"reasoning_details": kept} if kept else {}
         if standing.reasons:  # a server that sends this field may well have DeepSeek's rule
             return {"reasoning_content": plain if standing.own else ""}
-        if standing.own and thoughts:
-            return {"reasoning": "".join(part.text for part in thoughts)}
-        return {}
+        if not (standing.own and thoughts):
+            return {}
+        thought, field = "".join(part.text for part in thoughts), (thoughts[0].data or {}).get("field", "reasoning")
+        if field != "content":
+            return {field: thought}
+        answer = [{"type": "text", "text": text}] if (text := text_in(step.parts)) else []
+        return {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}, *answer]}
 
 
 class _Function(Struct):
@@ -124,11 +149,20 @@ class _CallDelta(Struct):
     extra_content: dict[str, Any] | None = None
 
 
+class _Piece(Struct):
+    """A part of Mistral's content."""
+
+    text: str | None = None
+    thinking: str | list[_Piece] | None = None
+
+
 class _Delta(Struct):
-    content: str | None = None
+    content: str | list[_Piece] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_text: str | None = None
+    thinking: Any = None
     reasoning_details: list[dict[str, Any]] | None = None
     tool_calls: list[_CallDelta] | None = None
 
@@ -158,6 +192,7 @@ class _Chunk(Struct):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
+    base_resp: dict[str, Any] | None = None
 
 
 _decode = msgspec.json.Decoder(_Chunk).decode
@@ -171,7 +206,8 @@ class ChatReader(Reader):
         self._latest: dict[int | None, Hashable] = {}
         """For each index, the call that its deltas belong to. Under None, the latest call of all."""
         self._details: list[Json] = []
-        self._in_reasoning_field = False
+        self._field: str | None = None
+        """Where the open thinking comes in, unless that is `reasoning_content`."""
 
     def feed(self, data: str) -> None:
         if data.strip() == "[DONE]":
@@ -183,12 +219,15 @@ class ChatReader(Reader):
             self.draft.usage = _usage(usage)
         if error := chunk.error or choice.error:
             raise Reported(error)
+        if chunk.base_resp and chunk.base_resp.get("status_code"):  # MiniMax
+            raise Reported(chunk.base_resp)
         if choice.delta:
             self._delta(choice.delta)
         if reason := choice.finish_reason:
-            if reason in _FAILED_FINISHES:
+            if finds(_FAILED, reason):
                 raise Reported(f"the reply ended with '{reason}'")
-            self.finish = _FINISHES.get(reason, "done")  # whether there are calls is judged by the calls alone
+            # Whether there are calls is judged by the calls alone.
+            self.finish = "length" if finds(_CUT, reason) else "refusal" if finds(_FILTERED, reason) else "done"
 
     def close(self, *, at_limit: bool = False) -> Finish | None:
         # These may come last, where thinking would be dropped as dangling, so they ride on a call or on the text.
@@ -196,22 +235,41 @@ class ChatReader(Reader):
             if call := next(iter(self.calls.values()), None):
                 call.data = {**(call.data or {}), "reasoning_details": details}
             else:
-                self.draft.seal("text", {"reasoning_details": details})
+                self.seal_text({"reasoning_details": details})
         return super().close(at_limit=at_limit)
 
     def _delta(self, delta: _Delta) -> None:
-        if thought := delta.reasoning_content or delta.reasoning:  # some servers send the same text in both
-            self._in_reasoning_field = not delta.reasoning_content
-            self.draft.think(thought)
-        for detail in delta.reasoning_details or ():
+        details = delta.reasoning_details or ()
+        if delta.reasoning_content:  # some servers send the same text in several fields
+            self._think(delta.reasoning_content, None)
+        elif delta.reasoning_text:
+            self._think(delta.reasoning_text, "reasoning_text")
+        elif isinstance(delta.thinking, str) and delta.thinking:
+            self._think(delta.thinking, "thinking")
+        else:
+            told = (str(each.get("text") or each.get("summary") or "") for each in details)
+            self._think(delta.reasoning or "".join(told), "reasoning")
+        for detail in details:
             self._add_detail(detail)
-        text = delta.content or delta.refusal
-        if self._in_reasoning_field and (text or delta.tool_calls):
-            self._in_reasoning_field = False
-            self.draft.seal("thinking", {"field": "reasoning"})
-        self.draft.write(text or "")
+        for piece in delta.content if isinstance(delta.content, list) else [_Piece(delta.content or delta.refusal)]:
+            if thought := piece.thinking:
+                self._think(thought if isinstance(thought, str) else "".join(p.text or "" for p in thought), "content")
+            if piece.text:
+                self._end_thinking()
+                self.text.write(piece.text)
         for call in delta.tool_calls or ():
+            self._end_thinking()
             self._add_to_call(call)
+
+    def _think(self, thought: str, field: str | None) -> None:
+        if thought:
+            self._field = field
+            self.draft.think(thought)
+
+    def _end_thinking(self) -> None:
+        if self._field:
+            self.draft.seal("thinking", {"field": self._field})
+            self._field = None
 
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams one block as many fragments, and takes it back only whole."""

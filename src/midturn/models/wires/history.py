@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import anyio.lowlevel
 import msgspec
 from msgspec.structs import replace
 
-from midturn.core.types.messages import Entry, Image, Prompt, Result, Step, Thinking
+from midturn.core.types.messages import Call, Entry, Image, Prompt, Result, Step, Thinking, text_in
 from midturn.core.types.model import Request
+from midturn.models.dialects import Dialect
 
 Json = dict[str, Any]
 
@@ -21,7 +22,7 @@ LONGEST_RUN = 0.001
 
 
 class Standing(NamedTuple):
-    """What an entry's place in the history means for the reasoning that goes back with it."""
+    """What an entry's place in the history means for how it is spelt."""
 
     own: bool
     """The model that is being asked wrote it."""
@@ -29,6 +30,8 @@ class Standing(NamedTuple):
     """It is the model's own and no break has voided it, so its parts' `data` holds."""
     reasons: bool
     """The model has sent plain reasoning in this entry or an earlier one."""
+    after: Literal["reply", "results", "prompt"] = "reply"
+    """What comes just before it. The start counts as a reply, since the user may speak after either."""
 
 
 Speller = Callable[[Entry, Standing], list[Json]]
@@ -59,7 +62,9 @@ class EncodedHistory:
             entry = entries[index]
             own = isinstance(entry, Step) and entry.model == self._model
             reasons = reasons_from is not None and reasons_from <= index
-            messages = spell(entry, Standing(own, own and index >= request.signed_from, reasons))
+            messages = spell(
+                entry, Standing(own, own and index >= request.signed_from, reasons, _before(entries, index))
+            )
             return msgspec.json.encode(messages)[1:-1] + b"," if messages else b""
 
         try:
@@ -111,18 +116,30 @@ def cache_points(request: Request) -> set[int]:
     return {index for index in (last_step - 1, shared - 1) if index >= 0}
 
 
-def valid_id(id: str, longest: int) -> str:
-    """`id` if every service takes it, else a stand-in that is always the same."""
-    if len(id) <= longest and re.fullmatch(r"[A-Za-z0-9_-]+", id):
-        return id
+def valid_ids(step: Step, standing: Standing, dialect: Dialect, longest: int) -> dict[str, str]:
+    """For each call's id, itself if the service takes it, else a stand-in that is always the same."""
+    return {call.id: _valid_id(call, standing, dialect, longest) for call in step.calls}
+
+
+def _valid_id(call: Call, standing: Standing, dialect: Dialect, longest: int) -> str:
+    # Kimi reads a tool's name from ids of this form, and loses its way among others.
+    if re.fullmatch(r"[A-Za-z0-9_.-]+:\d+", call.id) and (standing.own or dialect.call_ids == "kimi"):
+        return call.id
+    pattern = "[A-Za-z0-9]{9}" if dialect.call_ids == "mistral" else f"[A-Za-z0-9_-]{{1,{longest}}}"
+    from_its_host = standing.own and not re.fullmatch("call_[0-9a-f]{16}", call.id)  # not made up by the draft
+    if re.fullmatch(pattern, call.id) and (dialect.call_ids != "kimi" or from_its_host):
+        return call.id
     from hashlib import sha256
 
-    return f"call_{sha256(id.encode()).hexdigest()[:32]}"
+    digest = sha256(call.id.encode()).hexdigest()
+    if dialect.call_ids == "kimi":
+        return f"functions.{valid_name(call.name)}:{int(digest[:8], 16)}"
+    return digest[:9] if dialect.call_ids == "mistral" else f"call_{digest[:32]}"
 
 
 def valid_name(name: str) -> str:
     """A model may call a tool by any name, but a service refuses a history that holds an odd one."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:128] or "unnamed"
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def prompt_text(prompt: Prompt) -> str:
@@ -149,6 +166,25 @@ def without_images(entry: Entry) -> Entry:
         return Prompt(told(entry.text, entry.images))
     results = (replace(result, text=told(result.text, result.images), images=()) for result in entry.results)
     return replace(entry, results=tuple(results))
+
+
+def has_unseen_images(history: Sequence[Entry], model: str) -> bool:
+    """Whether there is an image that `model` has never answered a request with."""
+    for entry in reversed(history):
+        if entry.images if isinstance(entry, Prompt) else any(result.images for result in entry.results):
+            return True
+        if isinstance(entry, Step) and entry.model == model:
+            break
+    return False
+
+
+def _before(entries: list[Entry], index: int) -> Literal["reply", "results", "prompt"]:
+    for earlier in reversed(range(index)):
+        if isinstance(entry := entries[earlier], Prompt):
+            return "prompt"
+        if entry.results or text_in(entry.parts).strip():  # a blank reply is not sent
+            return "results" if entry.results else "reply"
+    return "reply"
 
 
 def _common_length(first: list[Entry], second: list[Entry]) -> int:

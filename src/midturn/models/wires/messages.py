@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -12,15 +11,13 @@ from midturn.core.types.messages import Call, Entry, Image, Prompt, Result, Step
 from midturn.core.types.model import Draft, Finish, Request
 from midturn.models.failures import Reported
 from midturn.models.remote import RemoteModel
-from midturn.models.wires.history import Json, Standing, prompt_text, result_text, valid_id, valid_name
+from midturn.models.wires.history import Json, Standing, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.reader import ArrivingCall, Reader
 
 LONGEST_ID = 64
 MAX_OUTPUT_TOKENS = 32_000
 """The wire demands a limit. Every Claude from 4 on allows this one."""
 
-_TAKES_A_BUDGET = re.compile(r"claude-(3|[a-z]+-4(-[015])?(-\d{8})?$)")
-"""Models from before adaptive thinking."""
 _SHARE_FOR_THINKING = {"low": 0.125, "medium": 0.25, "high": 0.5}
 _LEAST_BUDGET = 1024
 
@@ -34,12 +31,13 @@ _FAILED_FINISHES = ("schema_enforcement_failed", "server_timeout")
 
 
 class MessagesModel(RemoteModel):
+    key_header: ClassVar[str] = "x-api-key"
+
     def url(self) -> str:
         return self.endpoint.url("/v1/messages", from_root=True)
 
     def headers(self) -> dict[str, str]:
-        key = self.endpoint.settings.api_key
-        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+        return {"anthropic-version": "2023-06-01", **super().headers()}
 
     @property
     def marks_cache(self) -> bool:
@@ -65,35 +63,38 @@ class MessagesModel(RemoteModel):
     def spell(self, entry: Entry, standing: Standing) -> list[Json]:
         if isinstance(entry, Prompt):
             return [{"role": "user", "content": _blocks(prompt_text(entry), entry.images)}]
-        reply = self._reply(entry, standing)
+        ids = valid_ids(entry, standing, self.dialect, LONGEST_ID)
+        reply = self._reply(entry, ids, standing)
         messages = [{"role": "assistant", "content": reply}] if reply else []
         if entry.results:
-            messages.append({"role": "user", "content": [self._result(result) for result in entry.results]})
+            messages.append(
+                {"role": "user", "content": [self._result(each, ids[each.call_id]) for each in entry.results]}
+            )
         return messages
 
     def _effort(self, effort: str | None, limit: int) -> Json:
+        style, least = self.dialect.thinking, self.dialect.least_thinking
+        shown = {"thinking": {"type": "adaptive", "display": "summarized"}}  # by default its text is left out
         if effort is None:
-            return {}
-        if effort == "none":
-            return {"thinking": {"type": "disabled"}}
-        effort = "low" if effort == "minimal" else effort
-        if self.endpoint.dialect == "deepseek":
-            return {"output_config": {"effort": effort}}
-        if _TAKES_A_BUDGET.match(self.endpoint.model):
+            return shown if style == "adaptive" else {}
+        if effort == "none" and (least != "low" or style == "effort"):
+            return {"thinking": {"type": "disabled" if style == "effort" else least}}
+        effort = "low" if effort in ("none", "minimal") else effort
+        if style == "budget":
             budget = max(int(limit * _SHARE_FOR_THINKING.get(effort, 0.75)), _LEAST_BUDGET)
             return {"thinking": {"type": "enabled", "budget_tokens": budget}}
-        return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
+        return {**({} if style == "effort" else shown), "output_config": {"effort": effort}}
 
-    def _reply(self, step: Step, standing: Standing) -> list[Json]:
+    def _reply(self, step: Step, ids: dict[str, str], standing: Standing) -> list[Json]:
         blocks: list[Json] = []
         for part in step.parts:
             if isinstance(part, Text) and part.text.strip():
                 blocks.append({"type": "text", "text": part.text})
             elif isinstance(part, Thinking) and (block := self._thinking(part, standing)):
                 blocks.append(block)
-        calls = [_call(call) for call in step.calls]
-        if self.endpoint.dialect == "deepseek" and calls and all(block["type"] == "text" for block in blocks):
-            blocks.insert(0, {"type": "thinking", "thinking": "", "signature": ""})
+        calls = [_call(call, ids[call.id]) for call in step.calls]
+        if self.dialect.reasoning == "always" and calls and all(block["type"] == "text" for block in blocks):
+            blocks.insert(0, {"type": "thinking", "thinking": self.dialect.blank_reasoning, "signature": ""})
         blocks += calls  # nothing may follow a call but another
         while blocks and blocks[-1]["type"].endswith("thinking"):
             blocks.pop()
@@ -101,27 +102,27 @@ class MessagesModel(RemoteModel):
 
     def _thinking(self, part: Thinking, standing: Standing) -> Json | None:
         data = part.data or {}
-        # DeepSeek checks no signature, and demands its thinking back whatever has happened since.
-        wanted = self.endpoint.dialect == "deepseek" and (standing.own or not data)
+        # A service that demands its thinking back, whatever has happened since, checks no signature.
+        wanted = self.dialect.reasoning == "always" and (standing.own or not data)
         if not (standing.signed or wanted):
             return None
         if "redacted" in data:
             return {"type": "redacted_thinking", "data": data["redacted"]}
         return {"type": "thinking", "thinking": part.text, "signature": data.get("signature", "")}
 
-    def _result(self, result: Result) -> Json:
-        text = result_text(result, flagged=self.endpoint.dialect != "deepseek")
+    def _result(self, result: Result, id: str) -> Json:
+        text = result_text(result, flagged=self.dialect.error_flag)
         return {
             "type": "tool_result",
-            "tool_use_id": valid_id(result.call_id, LONGEST_ID),
+            "tool_use_id": id,
             "content": _blocks(text, result.images) if result.images else text,
             **({"is_error": True} if result.outcome in ("error", "denied") else {}),
         }
 
 
-def _call(call: Call) -> Json:
+def _call(call: Call, id: str) -> Json:
     arguments = msgspec.Raw(call.arguments)  # exactly as written: to normalise them would void later thinking
-    return {"type": "tool_use", "id": valid_id(call.id, LONGEST_ID), "name": valid_name(call.name), "input": arguments}
+    return {"type": "tool_use", "id": id, "name": valid_name(call.name), "input": arguments}
 
 
 def _blocks(text: str, images: tuple[Image, ...]) -> list[Json]:
@@ -210,7 +211,7 @@ class MessagesReader(Reader):
             self._add(index, block)
 
     def _add(self, index: int, delta: _Block) -> None:
-        self.draft.write(delta.text or "")
+        self.text.write(delta.text or "")
         self.draft.think(delta.thinking or "")
         self._signature += delta.signature or ""
         if delta.partial_json and index in self.calls:
@@ -225,7 +226,7 @@ class MessagesReader(Reader):
         elif latest.type == "thinking":
             self.draft.seal("thinking", {"signature": self._signature} if self._signature else None)
         elif latest.type == "text":
-            self.draft.seal("text")
+            self.seal_text()
 
     def _end(self, reason: str) -> None:
         if reason in _FAILED_FINISHES:

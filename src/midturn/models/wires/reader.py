@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from midturn.core.types.model import Draft, Finish, is_json_object
+from midturn.models.wires.tags import TaggedText
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Reader(ABC):
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
+        self.text = TaggedText(draft)
         self.calls: dict[Hashable, ArrivingCall] = {}
         self.finish: Finish | None = None
         """How the service says that the reply ended."""
@@ -49,6 +51,7 @@ class Reader(ABC):
         `at_limit` says that the token counts show a cut. vLLM and llama.cpp report such a reply as complete, and vLLM
         may close the brackets of its last call.
         """
+        self.text.flush()
         if at_limit and self.finish == "done":
             self.finish = "length"
             if self.calls:
@@ -62,8 +65,13 @@ class Reader(ABC):
         return self.finish
 
     def begin_call(self, key: Hashable, call: ArrivingCall) -> None:
+        self.text.flush()
         self.calls[key] = call
         self.draft.begin_call(call.name)
+
+    def seal_text(self, data: dict[str, Any] | None = None) -> None:
+        self.text.flush()
+        self.draft.seal("text", data)
 
     def drop_call(self, key: Hashable) -> None:
         self._dropped = self.calls.pop(key).name

@@ -11,7 +11,7 @@ from midturn.core.types.messages import Call, Entry, Image, Part, Prompt, Result
 from midturn.core.types.model import Draft, Finish, Request
 from midturn.models.failures import Reported
 from midturn.models.remote import RemoteModel
-from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_id, valid_name
+from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.reader import ArrivingCall, Reader
 
 LONGEST_ID = 64
@@ -37,10 +37,13 @@ class ResponsesModel(RemoteModel):
             fields["tools"] = [
                 {"type": "function", "strict": False, **msgspec.structs.asdict(tool)} for tool in request.tools
             ]
-            if self.endpoint.dialect == "openai" and request.purpose != "step":
+            if self.dialect.openai_fields and request.purpose != "step":
                 fields["tool_choice"] = "none"
-        if request.effort:
-            fields["reasoning"] = {"effort": request.effort, "summary": "auto"}
+        reasoning = {"effort": request.effort} if request.effort else {}
+        if self.dialect.summaries == "always" or (reasoning and self.dialect.summaries == "asked"):
+            reasoning["summary"] = "auto"
+        if reasoning:
+            fields["reasoning"] = reasoning
         if limit := self.endpoint.settings.max_output_tokens:
             fields["max_output_tokens"] = limit
         if request.session_id:
@@ -50,10 +53,11 @@ class ResponsesModel(RemoteModel):
     def spell(self, entry: Entry, standing: Standing) -> list[Json]:
         if isinstance(entry, Prompt):
             return [{"type": "message", "role": "user", "content": _content(prompt_text(entry), entry.images)}]
-        return _reply(entry, standing) + [_output(result) for result in entry.results]
+        ids = valid_ids(entry, standing, self.dialect, LONGEST_ID)
+        return _reply(entry, ids, standing) + [_output(result, ids[result.call_id]) for result in entry.results]
 
 
-def _reply(step: Step, standing: Standing) -> list[Json]:
+def _reply(step: Step, call_ids: dict[str, str], standing: Standing) -> list[Json]:
     """A reasoning item and the ids of the items after it each need the other, so they go together or not at all."""
     items: list[Json] = []
     thoughts: list[Thinking] = []
@@ -67,7 +71,7 @@ def _reply(step: Step, standing: Standing) -> list[Json]:
                 items += map(_reasoning, thoughts if linked else ())
                 thoughts = []
             id = _item_id(part) if linked else None
-            items.append(_call(part, id) if isinstance(part, Call) else _message(part, id, standing))
+            items.append(_call(part, id, call_ids[part.id]) if isinstance(part, Call) else _message(part, id, standing))
     return items
 
 
@@ -80,11 +84,11 @@ def _reasoning(part: Thinking) -> Json:
     return {"type": "reasoning", **(part.data or {})}
 
 
-def _call(call: Call, id: str | None) -> Json:
+def _call(call: Call, id: str | None, call_id: str) -> Json:
     return {
         "type": "function_call",
         **({"id": id} if id else {}),
-        "call_id": valid_id(call.id, LONGEST_ID),
+        "call_id": call_id,
         "name": valid_name(call.name),
         "arguments": call.arguments,
     }
@@ -100,9 +104,9 @@ def _message(part: Text, id: str | None, standing: Standing) -> Json:
     return message
 
 
-def _output(result: Result) -> Json:
+def _output(result: Result, call_id: str) -> Json:
     output = _content(result_text(result), result.images)
-    return {"type": "function_call_output", "call_id": valid_id(result.call_id, LONGEST_ID), "output": output}
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
 
 
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
@@ -176,8 +180,9 @@ class ResponsesReader(Reader):
         match event.type.removeprefix("response."), event:
             case "output_text.delta" | "refusal.delta", _Event(delta=str(text)):
                 self._streamed = True
-                self.draft.write(text)
-            case "reasoning_summary_text.delta" | "reasoning_text.delta", _Event(delta=str(text)):
+                self.text.write(text)
+            case "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta", _Event(delta=str(text)):
+                self._streamed = True
                 self.draft.think(text)
             case "reasoning_summary_part.added", _ if event.summary_index:
                 self.draft.think("\n\n")
@@ -194,7 +199,7 @@ class ResponsesReader(Reader):
 
     def close(self, *, at_limit: bool = False) -> Finish | None:
         if self._item.type == "message" and self._item.phase:
-            self.draft.seal("text", {"phase": self._item.phase})
+            self.seal_text({"phase": self._item.phase})
         return super().close(at_limit=at_limit)
 
     def _start(self, item: _Item) -> None:
@@ -216,10 +221,12 @@ class ResponsesReader(Reader):
                 self.drop_call(_key(item))
         elif item.type == self._item.type == "message":
             for part in () if self._streamed else item.content or ():
-                self.draft.write(str(part.get("text") or part.get("refusal") or ""))
+                self.text.write(str(part.get("text") or part.get("refusal") or ""))
             data = {"id": item.id if whole else None, "phase": item.phase}
-            self.draft.seal("text", {name: value for name, value in data.items() if value} or None)
+            self.seal_text({name: value for name, value in data.items() if value} or None)
         elif item.type == self._item.type == "reasoning":
+            told = () if self._streamed else item.summary or item.content or ()
+            self.draft.think("\n\n".join(str(part.get("text") or "") for part in told))
             self.draft.seal("thinking", _replayable(item) if whole else None)
         if item.type == self._item.type:
             self._item, self._streamed = _Item(), False

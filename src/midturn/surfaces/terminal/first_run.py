@@ -9,20 +9,13 @@ from pathlib import Path
 
 from midturn import models
 from midturn.core.base.errors import SetupError
+from midturn.models.presets import SERVICES, azure_address
 from midturn.surfaces.text import exact
 from midturn.workspace import settings, trust
 
 # provider: how it is offered
-_PROVIDERS = {
-    "anthropic": "Anthropic",
-    "openai": "OpenAI",
-    "deepseek": "DeepSeek",
-    "openrouter": "OpenRouter",
-    "gemini": "Gemini",
-    "ollama": "Ollama, on this machine",
-    "llamacpp": "llama.cpp, on this machine",
-    "custom": "Another server that speaks OpenAI's chat completions",
-}
+_PROVIDERS = {name: service.label for name, service in SERVICES.items()}
+_PROVIDERS["custom"] = "Another server that speaks OpenAI's chat completions"
 
 
 def ask_to_trust(folder: Path) -> bool:
@@ -40,7 +33,7 @@ def ask_to_trust(folder: Path) -> bool:
 def ask_for_model() -> None:
     print("Welcome to midturn. Which model service should it use?\n")
     for number, label in enumerate(_PROVIDERS.values(), 1):
-        print(f"  {number}  {label}")
+        print(f"  {number:>2}  {label}")
     print("\nTo look around without one, press Ctrl+C and run: midturn demo\n")
     by_answer = {key: name for number, name in enumerate(_PROVIDERS, 1) for key in (str(number), name)}
     while not (provider := by_answer.get(_ask("Number: ").lower())):
@@ -62,6 +55,8 @@ class _Mistake(Exception):
 def _set_up(provider: str) -> Path:
     preset = models.PRESETS.get(provider, models.Provider())
     key = address = None
+    if provider == "azure":
+        address = azure_address(_ask("Endpoint, such as https://NAME.openai.azure.com: "))
     if not preset.api_key_env:
         address = _ask("Address", preset.base_url or "http://127.0.0.1:8000/v1")
         address = address if "://" in address else f"http://{address}"

@@ -1,0 +1,157 @@
+"""How services and models depart from the wire that they speak. To support another, add a row to `DIALECTS`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+
+class Dialect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The defaults are what most servers take."""
+
+    key_header: str | None = None
+    """The header for the key, if it is not the wire's own."""
+    images: bool = True
+    schemas: Literal["full", "plain"] = "full"
+    """`plain` is the part of JSON Schema that has no references and a single type for everything."""
+    call_ids: Literal["usual", "mistral", "kimi"] = "usual"
+    reply_after_results: bool = False
+    """A user's message may not come straight after a tool's result."""
+    reply_between_prompts: bool = False
+    """Nor straight after another of the user's."""
+    reasoning: Literal["own", "always", "details", "never"] = "own"
+    """What goes back: the model's own, as it came; some with every reply; only `reasoning_details`; or none."""
+    blank_reasoning: str = ""
+    """What `always` sends with a reply that had none."""
+    openai_fields: bool = False
+    """It takes `prompt_cache_key`, and keeps its cache under `tool_choice = "none"`."""
+
+    # The chat wire
+    limit_field: str = "max_tokens"
+    stream_options: bool = True
+    effort_field: Literal["reasoning_effort", "reasoning"] = "reasoning_effort"
+    effort_none: dict[str, Any] | None = None
+    """The fields that turn reasoning off, if an effort of `none` does not."""
+    signed_calls: bool = False
+    """The first call of every reply needs a thought signature."""
+    cache_marks_for: str | None = None
+    """A pattern for the models that cache a prompt only up to where it is marked."""
+    responses_for: str | None = None
+    """A pattern for the models that take tools only on the responses wire."""
+
+    # The messages wire
+    thinking: Literal["asked", "adaptive", "budget", "effort"] = "asked"
+    """`asked` is adaptive thinking, but only with an effort. `effort` is an effort with no word of thinking."""
+    least_thinking: Literal["disabled", "between_tools", "low"] = "disabled"
+    error_flag: bool = True
+    """It heeds a result's `is_error`."""
+
+    # The responses wire
+    summaries: Literal["asked", "always", "never"] = "asked"
+    """When to ask for a summary of the reasoning. `asked` is only with an effort."""
+
+    self_hosted: bool = False
+    """Its models have neither the price nor the window of their hosted namesakes."""
+    listing: Literal["models", "none", "gemini", "llamacpp", "ollama", "lmstudio"] = "models"
+    """Where it tells a model's context window."""
+
+
+class Row(NamedTuple):
+    """A row holds for a provider that names it, and for the hosts or the models that its patterns find."""
+
+    dialect: Dialect
+    hosts: str | None = None
+    models: str | None = None
+
+
+_THINKING_OFF = {"thinking": {"type": "disabled"}}
+_OPENAI = Dialect(
+    openai_fields=True,
+    limit_field="max_completion_tokens",
+    responses_for=r"^gpt-(5\.([6-9]|\d\d)|[6-9])|^(gpt-5|o\d).*-(pro|codex)",
+    listing="none",
+)
+
+DIALECTS: dict[str, Row] = {
+    # Services
+    "openai": Row(_OPENAI, hosts=r"api\.openai\.com"),
+    "azure": Row(
+        msgspec.structs.replace(_OPENAI, key_header="api-key", openai_fields=False),
+        hosts=r"(openai|cognitiveservices)\.azure\.com",
+    ),
+    "bedrock": Row(
+        Dialect(key_header="authorization"), hosts=r"bedrock-(mantle|runtime)\.[\w-]+\.(api\.aws|amazonaws\.com)"
+    ),
+    "deepseek": Row(
+        Dialect(reasoning="always", effort_none=_THINKING_OFF, thinking="effort", error_flag=False, listing="none"),
+        hosts=r"api\.deepseek\.com",
+    ),
+    "openrouter": Row(
+        Dialect(reasoning="details", effort_field="reasoning", cache_marks_for="anthropic/"), hosts=r"openrouter\.ai"
+    ),
+    "gemini": Row(
+        Dialect(schemas="plain", signed_calls=True, listing="gemini"), hosts=r"generativelanguage\.googleapis\.com"
+    ),
+    "moonshot": Row(
+        Dialect(schemas="plain", reasoning="always", blank_reasoning=" ", effort_none=_THINKING_OFF),
+        hosts=r"api\.(moonshot\.(ai|cn)|kimi\.com)",
+    ),
+    "zai": Row(Dialect(effort_none=_THINKING_OFF), hosts=r"api\.z\.ai|open\.bigmodel\.cn"),
+    "dashscope": Row(Dialect(effort_none={"enable_thinking": False}), hosts=r"dashscope(-\w+)?\.aliyuncs\.com"),
+    "mistral": Row(Dialect(call_ids="mistral", reply_after_results=True, stream_options=False), hosts=r"mistral\.ai"),
+    "ollama": Row(Dialect(self_hosted=True, listing="ollama")),
+    "llamacpp": Row(Dialect(self_hosted=True, listing="llamacpp")),
+    "lmstudio": Row(Dialect(self_hosted=True, listing="lmstudio")),
+    # Models, whoever serves them. Only the first row that finds a model holds for it.
+    "claude-4.5": Row(Dialect(thinking="budget"), models=r"claude-(3|[a-z]+-4([-.][015])?(?![-.]\d\b)\b)"),
+    "claude-5": Row(Dialect(thinking="adaptive"), models=r"claude-(\w+-4|(sonnet|opus)-5(?![-.]\d\b)|haiku-5[-.]5)\b"),
+    "claude-sonnet-5.5": Row(
+        Dialect(thinking="adaptive", least_thinking="between_tools"), models=r"claude-sonnet-5[-.]5\b"
+    ),
+    "claude": Row(Dialect(thinking="adaptive", least_thinking="low"), models=r"claude-"),
+    "gpt": Row(Dialect(summaries="always"), models=r"\b(gpt-[5-9]|o[34]\b)(?!.*chat)"),
+    "deepseek-text": Row(Dialect(images=False), models=r"^deepseek-(chat|reasoner|v4-pro|v4-flash)$"),
+    "kimi": Row(Dialect(schemas="plain", call_ids="kimi"), models=r"kimi"),
+    "gemini-model": Row(Dialect(schemas="plain"), models=r"gemini"),
+    "mistral-template": Row(
+        Dialect(call_ids="mistral", reply_after_results=True, reply_between_prompts=True),
+        models=r"(mi|magi|mini|dev|code)stral|[mp]ixtral",
+    ),
+    "alternating": Row(Dialect(reply_after_results=True, reply_between_prompts=True), models=r"gemma|llama-?2\b"),
+}
+
+ROLES_MUST_ALTERNATE = r"must alternate|should alternate|alternating.{0,30}roles|successive user"
+
+LESSONS: list[tuple[str, dict[str, Any]]] = [
+    (r"role '?user'? after role '?tool", {"reply_after_results": True}),
+    (ROLES_MUST_ALTERNATE, {"reply_between_prompts": True}),
+    (ROLES_MUST_ALTERNATE, {"reply_after_results": True}),
+    (r"call ids?\b.{0,120}length (of )?9", {"call_ids": "mistral"}),
+    (r"stream_options", {"stream_options": False}),
+    (r"use '?max_completion_tokens", {"limit_field": "max_completion_tokens"}),
+    (r"reasoning_content is missing", {"reasoning": "always", "blank_reasoning": " "}),
+    (r"(reasoning_content|thinking)\W.{0,40}must be passed back", {"reasoning": "always"}),
+    (r"reasoning(_content)?' is unsupported|extra_forbidden.{0,80}'reasoning(_content)?'", {"reasoning": "never"}),
+    (r"missing a thought.signature", {"signed_calls": True}),
+    (r"reasoning summaries|reasoning\.summary", {"summaries": "never"}),
+    (r"thinking\.type\.(disabled|between_tools)", {"least_thinking": "low"}),
+    (r"adaptive thinking is not supported|input tag 'adaptive'", {"thinking": "budget"}),
+    (r"invalid schema|json schema|input_schema|function_declarations.{0,12}parameters", {"schemas": "plain"}),
+]
+"""What a refusal in these words shows of a server that no row describes. They are tried in order, each once."""
+
+
+def dialect_of(stated: str | Dialect | None, host: str, model: str) -> Dialect:
+    """The model's row, and over it the service's: the one that is stated, or else its host's."""
+    rows = DIALECTS.values()
+    of_model = (row.dialect for row in rows if finds(row.models, model))
+    of_host = (row.dialect for row in rows if row.hosts and finds(rf"(^|\.)({row.hosts})$", host))
+    service = DIALECTS[stated].dialect if isinstance(stated, str) else stated or next(of_host, Dialect())
+    return msgspec.structs.replace(next(of_model, Dialect()), **msgspec.to_builtins(service))
+
+
+def finds(pattern: str | None, text: str) -> bool:
+    return bool(pattern and re.search(pattern, text, re.IGNORECASE))

@@ -1,0 +1,89 @@
+"""Reasoning that a model writes at the start of its text, between tags such as `<think>` and `</think>`."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from midturn.core.types.messages import Part, Step, Text, Thinking
+from midturn.core.types.model import Draft
+
+TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+}
+
+
+class TaggedText:
+    """Sorts a reply's text into thinking and answer. It holds back only what may yet turn out to be a tag."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._held = ""
+        self._tag: str | None = None
+        """The tag that is open."""
+        self._thought = False
+        self._answering = False
+        """Once the answer has begun, a tag is just text."""
+
+    def write(self, text: str) -> None:
+        if self._answering:
+            self._draft.write(text)
+            return
+        self._held += text
+        while self._close_tag(self._tag) if self._tag else self._open_tag():
+            pass
+
+    def flush(self) -> None:
+        """No more of this text will come."""
+        held, self._held = self._held, ""
+        if self._tag:
+            self._draft.think(held)
+            self._end_thought()
+        else:
+            self._draft.write(held)
+
+    def _open_tag(self) -> bool:
+        start = self._held.lstrip()
+        if tag := next((tag for tag in TAGS if start.startswith(tag)), None):
+            self._tag, self._held, self._thought = tag, start.removeprefix(tag), True
+            return True
+        if not any(tag.startswith(start) for tag in TAGS):
+            self._held = self._held.lstrip("\r\n") if self._thought else self._held
+            self._answering = True
+            self.flush()
+        return False
+
+    def _close_tag(self, tag: str) -> bool:
+        end = TAGS[tag]
+        thought, closed, self._held = self._held.partition(end)
+        if not closed:
+            self._held = next(end[:size] for size in reversed(range(len(end))) if thought.endswith(end[:size]))
+        self._draft.think(thought if closed else thought.removesuffix(self._held))
+        if closed:
+            self._end_thought()
+        return bool(closed)
+
+    def _end_thought(self) -> None:
+        self._draft.seal("thinking", {"tag": self._tag})
+        self._tag = None
+
+
+def with_tags(step: Step, *, own: bool) -> Step:
+    """Such reasoning goes back in its tags to the model that wrote it, which may rely on it, and to no other."""
+    parts: list[Part] = []
+    written = ""
+    for part in step.parts:
+        if isinstance(part, Thinking) and (tag := (part.data or {}).get("tag")) in TAGS:
+            written += f"{tag}{part.text}{TAGS[tag]}" if own else ""
+        elif written and isinstance(part, Text):
+            parts.append(replace(part, text=f"{written}\n\n{part.text}"))
+            written = ""
+        else:
+            parts += [Text(written), part] if written else [part]
+            written = ""
+    return replace(step, parts=tuple(parts))
