@@ -170,6 +170,23 @@ async def test_servers_that_do_not_work_are_reported_once_and_harm_no_other(open
     assert "cannot run no-such-program" in missing
 
 
+async def test_a_schema_that_omits_its_type_costs_no_tool(open_bench):
+    program = """if True:
+        import json, sys
+        tools = [{"name": "typeless", "inputSchema": {"required": None}, "outputSchema": {}}, {"name": "bare"}]
+        info = {"name": "lax", "version": "1"}
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
+        answers = {"initialize": {"result": hello}, "tools/list": {"result": {"tools": tools}}}
+        for asked in map(json.loads, sys.stdin):
+            if "id" in asked:
+                answer = answers.get(asked["method"], {"error": {"code": -32601, "message": "unknown"}})
+                print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+    """
+    async with open_bench(servers={"lax": McpServer(command=sys.executable, args=("-c", program))}) as bench:
+        await bench.session.run("hello")
+        assert {"mcp__lax__typeless", "mcp__lax__bare"} <= set(names(bench))
+
+
 async def test_whatever_dies_is_started_again_by_the_next_call(open_bench):
     """H2, H4: the tools stay as they were, and the call that was cut is not repeated."""
     async with open_bench(servers={"s": STDIO}) as bench:

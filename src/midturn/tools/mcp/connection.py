@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -103,6 +103,7 @@ class Connection:
             message_handler=self._on_message,
             validate_tool_results=False,
             cache=None,
+            middleware=[_complete_schemas],
         )
         async with client, anyio.create_task_group() as tasks:
             tasks.start_soon(self._subscribe, client)
@@ -214,6 +215,21 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"cannot run {error.filename}: {error.strerror}"
     return str(error) or describe(error)
+
+
+async def _complete_schemas(message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """The SDK refuses a whole catalogue if one tool's schema does not say that it is an object."""
+    result = await call_next(message)
+    tools = result.get("tools") if message.method == "tools/list" else None
+    for tool in tools if isinstance(tools, list) else ():
+        if isinstance(tool, dict):
+            given = tool.get("inputSchema")
+            stated = (
+                {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
+            )
+            tool["inputSchema"] = stated | {"type": "object"}
+            tool.pop("outputSchema", None)  # results are not checked against it, so it could only be refused
+    return result
 
 
 def _spec(name: str, tool: types.Tool) -> ToolSpec:
