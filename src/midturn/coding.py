@@ -42,8 +42,7 @@ def choose_model(options: Options, settings: Settings) -> Model | None:
     if options.model:
         return models.resolve(options.model, settings.providers)
     from_environment = models.from_environment(providers=settings.providers)
-    named = os.environ.get("MODEL") or os.environ.get("MODEL_ID")
-    if settings.model and not (from_environment and named):
+    if settings.model and not models.names_a_model():
         return models.resolve(settings.model, settings.providers)
     return from_environment
 

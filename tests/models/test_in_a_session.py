@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from midturn import Agent, FileStore, MemoryStore, tool
+from midturn.core.types.messages import Image
 from midturn.events import Retrying
 from support.model_requests import until
 from support.model_server import (
@@ -78,7 +79,10 @@ async def test_a_reply_can_be_cut_anywhere_and_the_session_resumed(wire, hold, a
     assert last.texts("thinking") == ["first", *["whole"] * (kept_text and wire != "responses"), "first"]
 
 
-@pytest.mark.parametrize(("wire", "dialect"), [("chat", "deepseek"), ("messages", "deepseek"), ("chat", "gemini")])
+@pytest.mark.parametrize(
+    ("wire", "dialect"),
+    [("chat", "deepseek"), ("messages", "deepseek"), ("chat", "gemini"), ("chat", "mistral"), ("chat", "alternating")],
+)
 async def test_a_providers_own_rule_holds_through_a_stop_and_a_side_question(wire, dialect):
     """H1: for partial replies too."""
     gate = Gate()
@@ -91,6 +95,25 @@ async def test_a_providers_own_rule_holds_through_a_stop_and_a_side_question(wir
             await session.stop()
             assert (await session.run("three")).reason == "done"
     assert len(server.requests[-1].results) == 2
+
+
+@pytest.mark.parametrize(
+    ("what", "words"), [("image", "image dimensions exceed max allowed size"), ("call", "Invalid tool_call_id")]
+)
+async def test_nothing_that_a_service_refuses_blocks_the_session(wire, what, words):
+    async def photograph() -> Image:
+        """Take a picture."""
+        return Image("image/png", "UElDVFVSRQ==")
+
+    def judge(request):
+        if b"UElDVFVSRQ==" in request.raw if what == "image" else request.results:
+            return HttpError(400, words)
+        return call("photograph") if request.number == 1 else None
+
+    with ModelServer(judge) as server:
+        async with Agent(server.model(wire), tools=[tool(photograph)], store=MemoryStore()).session() as session:
+            assert [(await session.run(text)).text for text in ("one", "two")] == [DEFAULT_TEXT] * 2
+    assert len(server.requests) == 4
 
 
 async def test_a_call_that_never_returns_is_answered_after_a_stop(wire):

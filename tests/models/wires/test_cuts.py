@@ -17,7 +17,7 @@ CUTS = {
     "mid-thinking": (lambda gate: [Think("hm"), gate], lambda draft: draft.so_far("thinking"), "", 0),
     "mid-signature": (lambda gate: [Think("hm"), Sign(gate)], lambda draft: draft.so_far("thinking"), "", 0),
     "after thinking": (lambda gate: [Think("hm"), Sign(), gate], lambda draft: draft.so_far("thinking"), "", 0),
-    "blank text": (lambda gate: [Think("hm"), "\n", gate], lambda draft: draft.so_far("text"), "", 0),
+    "blank text": (lambda gate: [Think("hm"), "\n", gate], lambda draft: draft.so_far("thinking"), "", 0),
     "mid-text": (lambda gate: [Think("hm"), "Half", gate], lambda draft: draft.so_far("text"), "Half", 0),
     "mid-arguments": (
         lambda gate: [Think("hm"), ToolCall("edit", {"path": "a"}, hold=gate)],
