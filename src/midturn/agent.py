@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from midturn.core.base.errors import SetupError
 from midturn.core.journal.file_store import FileStore
@@ -24,11 +25,16 @@ from midturn.core.types.setup import Attachment, Limits, Setup, Steering
 from midturn.core.types.store import Store
 from midturn.core.types.tool import Tool
 
+if TYPE_CHECKING:
+    import pydantic_ai.models
+
+    AnyModel = Model | pydantic_ai.models.Model | str
+
 
 class Agent:
     """A model and its tools, from which sessions are opened. It has only the tools given, and reads no config file.
 
-    `model` is a `Model`, or `PROVIDER:NAME`, or None for the one that the environment names. The default `store`
+    `model` is a `Model`, ours or pydantic-ai's, `PROVIDER:NAME`, or None for the environment's. The default `store`
     is the one that the `midturn` program uses, and a session in a `FileStore` can be reached by `midturn send`.
     A `fallback` takes over for the rest of a turn in which the model fails. With `checkpoints`,
     undo puts back the files in `folder` as well as the conversation.
@@ -36,7 +42,7 @@ class Agent:
 
     def __init__(
         self,
-        model: Model | str | None = None,
+        model: AnyModel | None = None,
         *,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         system: str | None = None,
@@ -44,7 +50,7 @@ class Agent:
         limits: Limits | None = None,
         steering: Steering | None = None,
         effort: str | None = None,
-        fallback: Model | str | None = None,
+        fallback: AnyModel | None = None,
         store: Store | None = None,
         folder: str | os.PathLike[str] = ".",
         checkpoints: bool = False,
@@ -81,7 +87,7 @@ class Agent:
         metadata: Mapping[str, Any] | None = None,
         history: Iterable[Entry] = (),
         deps: Any = None,
-        model: Model | str | None = None,
+        model: AnyModel | None = None,
     ) -> AbstractAsyncContextManager[Session]:
         """Start a session, or reopen that one, for the length of an `async with`.
 
@@ -112,8 +118,17 @@ async def _no_prompt() -> str:
     return ""
 
 
-def _model(model: Model | str | None) -> Model:
-    return model if isinstance(model, Model) else _find_model(model)
+def _model(model: AnyModel | None) -> Model:
+    if isinstance(model, Model):
+        return model
+    if model is None or isinstance(model, str):
+        return _find_model(model)
+    theirs = sys.modules.get("pydantic_ai.models")  # whoever holds one of its models has loaded it
+    if not (theirs and isinstance(model, theirs.Model)):
+        raise TypeError(f"A model is a Model, a pydantic-ai model or PROVIDER:NAME, not {type(model).__name__}.")
+    from midturn.models.pydantic_ai import PydanticAIModel
+
+    return PydanticAIModel(model)
 
 
 def _find_model(spec: str | None) -> Model:

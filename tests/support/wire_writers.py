@@ -97,7 +97,7 @@ class MessagesWriter(Writer):
 
     def start(self):
         message = {"role": "assistant", "content": [], "usage": {"input_tokens": 1, "output_tokens": 1}}
-        yield self.event("message_start", message=message)
+        yield self.event("message_start", message=message | {"model": self.body["model"]})
         yield self.event("ping")
 
     def opening(self):
@@ -119,7 +119,8 @@ class MessagesWriter(Writer):
     def closing(self):
         if self.kind == "thinking" and self.dialect != "deepseek":
             self.binding = self.binding or Binding.at_end_of(self.body)
-            for half in halves(self.binding.sign(self.content)):
+            signature = self.binding.sign(self.content)
+            for half in [signature] if self.dialect == "anthropic" else halves(signature):  # it never splits one
                 delta = {"type": "signature_delta", "signature": half}
                 yield self.event("content_block_delta", index=self.index, delta=delta)
         yield self.event("content_block_stop", index=self.index)
@@ -147,7 +148,7 @@ class ResponsesWriter(Writer):
     """The end of an item's id, which names the reasoning item that it needs."""
 
     def start(self):
-        yield self.event("created", response={"status": "in_progress", "output": []})
+        yield self.event("created", response={"status": "in_progress", "model": self.body["model"], "output": []})
 
     def opening(self):
         self.item_id = {"text": "msg", "thinking": "rs", "call": "fc"}[self.kind] + f"_{os.urandom(6).hex()}"
@@ -160,7 +161,8 @@ class ResponsesWriter(Writer):
 
     def delta(self, text):
         name = {"text": "output_text", "thinking": "reasoning_summary_text", "call": "function_call_arguments"}
-        yield self.event(f"{name[self.kind]}.delta", item_id=self.item_id, output_index=self.index, delta=text)
+        place = {"item_id": self.item_id, "output_index": self.index, "summary_index": 0, "content_index": 0}
+        yield self.event(f"{name[self.kind]}.delta", **place, delta=text)
 
     def closing(self):
         self.unfinished.discard(self.item_id)
@@ -183,11 +185,11 @@ class ResponsesWriter(Writer):
         details = {"cached_tokens": tokens.cache_read, "cache_write_tokens": tokens.cache_write}
         usage = {"input_tokens": tokens.input, "output_tokens": tokens.output, "input_tokens_details": details}
         if how == "done":
-            yield self.event("completed", response={"status": "completed", "usage": usage})
+            yield self.event("completed", response={"status": "completed", "output": [], "usage": usage})
         else:
             reason = {"length": "max_output_tokens", "refusal": "content_filter", "pause": "max_messages"}.get(how, how)
             response = {"status": "incomplete", "incomplete_details": {"reason": reason}, "usage": usage}
-            yield self.event("incomplete", response=response)
+            yield self.event("incomplete", response=response | {"output": []})
 
     def error(self, message, type):
         yield self.event("failed", response={"status": "failed", "error": {"code": type, "message": message}})
