@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import AsyncIterator, Mapping
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from midturn import models
 from midturn.agent import checkpoints_for, transports_for
 from midturn.core.base.errors import NotFound, SetupError
-from midturn.core.base.threads import in_thread
+from midturn.core.base.threads import call, in_thread
 from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import listings
 from midturn.core.session.lifecycle import open_session
@@ -23,8 +23,10 @@ from midturn.core.session.session import Session
 from midturn.core.types.hooks import Hooks
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
+from midturn.core.types.tool import ToolContext
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
+from midturn.tools.sandbox import Sandbox
 from midturn.tools.shell import bash_tool
 from midturn.workspace import mentions
 from midturn.workspace import settings as config
@@ -71,7 +73,6 @@ class CodingAgent:
         self._given_model = model
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
-        self._bash_tool = cache(bash_tool)
 
     def session_to_continue(self, asked: str | None) -> str | None:
         """`asked` is an id, "" for the folder's latest, or None for a new session."""
@@ -114,7 +115,10 @@ class CodingAgent:
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)
-        bash = self._bash_tool(supervisor, settings.tools.bash_timeout)
+        sandbox = Sandbox(
+            supervisor, folder, write=settings.sandbox.write, hosts=settings.sandbox.hosts, yes=options.yes
+        )
+        bash = bash_tool(sandbox, settings.tools.bash_timeout)
         mcp = _mcp_toolbox(servers, supervisor, folder)
         toolbox = WorkspaceToolbox(folder, settings, supervisor, [bash], mcp, options.tools)
         flags: dict[Literal["model", "effort", "mode"], object]
@@ -134,7 +138,7 @@ class CodingAgent:
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
-                approval_hooks(settings, folder, yes=options.yes, readable=toolbox.readable),
+                _approvals(settings, folder, options.yes, toolbox, sandbox),
                 mentions.question_hooks(folder),
             ],
             limits=replace(settings.limits, **options.limits),
@@ -144,7 +148,7 @@ class CodingAgent:
             yes=options.yes,
             refusal_halts=True,
             checkpoints=checkpoints_for(folder) if settings.checkpoints else None,
-            resources=[supervisor.attach, toolbox.attach, *([mcp.attach] if mcp else [])],
+            resources=[supervisor.attach, sandbox.attach, toolbox.attach, *([mcp.attach] if mcp else [])],
             transports=transports_for(self.store),
         )
 
@@ -153,6 +157,17 @@ class CodingAgent:
         if hidden not in self._supervisors:
             self._supervisors[hidden] = Supervisor(variables, keys)
         return self._supervisors[hidden]
+
+
+def _approvals(settings: Settings, folder: Path, yes: bool, toolbox: WorkspaceToolbox, sandbox: Sandbox) -> Hooks:
+    """A confined command is held only to the deny rules."""
+    usual, confined = (approval_hooks(settings, folder, yes=each, readable=toolbox.readable) for each in (yes, True))
+
+    async def before_call(context: ToolContext) -> str | None:
+        hook = (confined if context.name == "bash" and await sandbox.confines(context) else usual).before_call
+        return await call(hook, context) if hook else None
+
+    return Hooks(before_call=before_call)
 
 
 def _mcp_toolbox(servers: Mapping[str, McpServer], supervisor: Supervisor, folder: Path) -> McpToolbox | None:

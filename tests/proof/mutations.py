@@ -69,6 +69,20 @@ MUTATIONS = {
         '"".join(text for _, text in spans)',
     ),
     "A4": ("workspace/trust.py", "== _fingerprint(risky)", '!= ""'),
+    "B2": ("tools/sandbox/enclosure.py", "[self._folder, *self._own,", "[os.path.dirname(self._folder), *self._own,"),
+    "B3": ("tools/sandbox/guard.py", "itertools.chain(self._secrets, patterns)", "patterns"),
+    "B4": ("tools/sandbox/guard.py", "self._above(protected) | of_hidden", "of_hidden"),
+    "B5": (
+        "tools/sandbox/linux_main.py",
+        '        forbid_outside_sockets()\n    filter_calls(unix_sockets=way == "landlock")',
+        "        pass",
+    ),
+    "B6": ("tools/sandbox/hosts.py", 'if answer == "no" else None', "if False else None"),
+    "B7": (
+        "tools/sandbox/sandbox.py",
+        "        if obstacle := await self.obstacle():\n",
+        "        if (obstacle := await self.obstacle()) and False:\n",
+    ),
 }
 
 

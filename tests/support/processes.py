@@ -35,8 +35,12 @@ class ShellGate:
         self.hold = f"echo $$ > {shlex.quote(str(reached))}; read _ < {shlex.quote(str(release))}"
 
     def wait(self):
+        return psutil.Process(self.number())
+
+    def number(self):
+        """Waits too. In the sandbox, the shell's own idea of its id is not ours."""
         assert select.select([self._reached], [], [], PATIENCE)[0], "no command reached the gate"
-        return psutil.Process(int(self._reached.readline()))
+        return int(self._reached.readline())
 
     def open(self):
         self._release.write(b"\n")

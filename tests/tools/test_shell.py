@@ -57,12 +57,26 @@ async def test_a_command_that_kills_its_own_group_harms_nothing_else(bench, fold
         ({"command": "echo \0"}, "NUL"),
         ({"command": "#" * 200_000}, "limit is 128,000"),
         ({"command": "true", "timeout": -1}, "Bad arguments"),
-        ({"cmd": "true"}, "bash(command, timeout?, background?)"),
+        ({"cmd": "true"}, "bash(command, timeout?, background?, unsandboxed?)"),
     ],
 )
 async def test_bad_arguments_say_what_to_do(bench, arguments, words):
     result = await bench.use("bash", **arguments)
     assert result.outcome == "error" and words in result.text
+
+
+@pytest.mark.parametrize(
+    ("command", "told"),
+    [
+        ("cd /", True),
+        ("mkdir a && cd a && pwd", True),
+        ("cat missing", True),
+        ("cd / && true", False),
+        ("(cd /)", False),
+    ],
+)
+async def test_a_result_says_where_commands_run_when_that_may_surprise(bench, folder, command, told):
+    assert (f"Each command starts in {folder}." in (await bench.use("bash", command=command)).text) == told
 
 
 async def test_a_folder_that_has_gone_is_named(bench, folder):

@@ -21,6 +21,7 @@ from midturn.core.types.setup import Limits
 from midturn.surfaces import process
 from midturn.surfaces.text import plain
 from midturn.tools.processes.supervisor import Supervisor, shell
+from midturn.tools.sandbox import Sandbox
 from midturn.workspace import config_files, plugins, settings, skills
 from midturn.workspace.options import Options
 
@@ -55,6 +56,7 @@ def main(args: Namespace) -> int:
     try:
         loaded = settings.load(folder)
         _check_settings(report, loaded, folder)
+        process.run(_check_sandbox(report, loaded, folder))
         subject = "model"
         process.run(_check_model(report, CodingAgent(Options.of(args), settings=loaded).model))
     except MidturnError as error:
@@ -94,6 +96,16 @@ async def _check_commands(report: Report, folder: Path) -> int:
         report.fail("commands", f"`echo ready` ended with status {done.status}: {done.output}")
         return 1
     report.ok("commands", f"They run with {shell('')[0]}.")
+    return 0
+
+
+async def _check_sandbox(report: Report, loaded: settings.Settings, folder: Path) -> int:
+    sandbox = Sandbox(Supervisor(), folder, write=loaded.sandbox.write)
+    async with sandbox.attach(None):
+        if obstacle := await sandbox.obstacle():
+            report.note("sandbox", f"There is none, so auto mode asks about each command. {obstacle}")
+        else:
+            report.ok("sandbox", await sandbox.description())
     return 0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from typing import Annotated
 
@@ -13,13 +14,16 @@ from midturn.core.journal import notes
 from midturn.core.types.function import FunctionTool
 from midturn.core.types.tool import Preview, Tool, ToolContext
 from midturn.core.types.view import JobKind
-from midturn.tools.processes.supervisor import Supervisor, shell
-from midturn.tools.processes.tree import Tree
+from midturn.tools.processes.place import Command, Place
+from midturn.tools.processes.supervisor import shell
 
 DEFAULT_TIMEOUT = 600.0
 
 # What ends just after its shell, as the reader of `>(...)` does, is part of the command and not worth a job.
 STRAGGLER_SECONDS = 0.05
+
+# `cd app && make` knows that it must say where, each time. A `cd` that nothing is tied to may be meant to last.
+_CHANGES_FOLDER = re.compile(r"(^|[;\n]|&&)[ \t]*(cd|pushd)\b[^;&|)\n]{0,500}($|[;\n]|&&\s*(pwd|ls)\b[^;&|\n]*$)")
 
 _DESCRIPTION = """Run a command with bash in the working folder, and return its stdout and stderr.
 Each call is a new shell with no terminal and an empty stdin. Long output is cut in the middle and saved to a file.
@@ -27,47 +31,60 @@ Each call is a new shell with no terminal and an empty stdin. Long output is cut
 Args:
     timeout: Seconds before it is ended. Default: {timeout:g}, or none in the background.
     background: Return at once and run it as a job. For servers, watchers and long builds.
+    unsandboxed: Ask the user to run it outside the sandbox. Only after a result says so, or for a server that the user
+        should reach.
 """
 
 
-def bash_tool(supervisor: Supervisor, default_timeout: float = DEFAULT_TIMEOUT) -> Tool:
+def bash_tool(place: Place, default_timeout: float = DEFAULT_TIMEOUT) -> Tool:
     async def bash(
         context: ToolContext,
         command: str,
         timeout: Annotated[float, Meta(ge=0)] | None = None,
         background: bool = False,
+        unsandboxed: bool = False,  # the place reads it
     ) -> str:
-        keys = context.secrets
-        async with await supervisor.start(shell(command), context.write, cwd=context.folder, hide=keys) as tree:
+        running = await place.start_for(context, shell(command))
+        try:
             if background:
                 context.background()
-            seconds = timeout or default_timeout
-            with anyio.move_on_after(seconds):
-                await tree.wait()
-            if tree.status is None and not timeout and _in_background(context):
-                await tree.wait()
-            if (status := tree.status) is None:
-                await tree.end()
-                advice = "Give it a longer timeout, or run it in the background."
-                raise ToolError(
-                    f"Timed out after {seconds:g} s, and was ended. {advice}\n{notes.so_far(context.so_far())}"
-                )
+            status = await _wait(context, running, timeout, default_timeout)
             with anyio.move_on_after(STRAGGLER_SECONDS):
-                await tree.wait_until_gone()
-            leftover = "" if tree.gone else await _leave_running(context, tree)
-        text = "\n".join(filter(None, (context.so_far().rstrip("\n"), _describe(status), leftover)))
+                await running.tree.wait_until_gone()
+            remarks = await running.remarks(context.so_far())
+            if not running.tree.gone:
+                remarks.append(await _leave_running(context, running))
+        finally:
+            if running.call is context:
+                await running.end()
+        output = context.so_far().rstrip("\n")
+        if _CHANGES_FOLDER.search(command) or (status and "No such file or directory" in output):
+            remarks.append(f"[Each command starts in {context.folder}. A cd lasts only to its end.]")
+        text = "\n".join(filter(None, (output, _describe(status), *remarks)))
         if status:
             raise ToolError(text)
         return text
 
     bash.__doc__ = _DESCRIPTION.format(timeout=default_timeout)
     tool = FunctionTool(bash)
-    tool.preview = _preview
+    tool.preview, tool.only_looks = _preview, place.confines
     return tool
 
 
+async def _wait(context: ToolContext, running: Command, timeout: float | None, default_timeout: float) -> int:
+    seconds = timeout or default_timeout
+    with anyio.move_on_after(seconds):
+        return await running.tree.wait()
+    if not timeout and _in_background(context):
+        return await running.tree.wait()
+    await running.end()
+    advice = "Give it a longer timeout, or run it in the background."
+    raise ToolError(f"Timed out after {seconds:g} s, and was ended. {advice}\n{notes.so_far(context.so_far())}")
+
+
 async def _preview(context: ToolContext) -> Preview:
-    return Preview(shell(context.arguments["command"])[-1], "command")
+    leaves = context.mode == "auto" and context.arguments.get("unsandboxed")
+    return Preview(("# outside the sandbox\n" if leaves else "") + shell(context.arguments["command"])[-1], "command")
 
 
 def _in_background(context: ToolContext) -> bool:
@@ -80,23 +97,20 @@ def _describe(status: int) -> str:
     return f"[Exit status {status}]" if status else ""
 
 
-async def _leave_running(context: ToolContext, tree: Tree) -> str:
+async def _leave_running(context: ToolContext, running: Command) -> str:
     """Hand what the shell left behind to a job of its own."""
-    taken = False
 
     async def keep(heir: ToolContext) -> str:
-        nonlocal taken
-        taken, tree.write = True, heir.write
+        running.call = heir
         try:
-            await tree.wait_until_gone()
+            await running.tree.wait_until_gone()
         finally:
-            await tree.end()
+            await running.end()
         return heir.so_far()
 
     kind: JobKind = "background" if _in_background(context) else "leftover"
     job = await context.start_job(f"left running by: {context.arguments['command']}", kind, keep)
-    # A job that is cancelled at once never runs, and then the tree is still this call's to end.
-    if not taken:
+    # A job that is cancelled at once never runs, and then the command is still this call's to end.
+    if running.call is context:
         return "[What it left running was ended.]"
-    tree.release()
     return f"[It left processes running, as job {job.id}. job_output shows their output, and job_kill ends them.]"

@@ -44,6 +44,11 @@ class SubagentSettings(Struct, frozen=True, kw_only=True):
     max_depth: Annotated[int, Meta(ge=0)] = 2
 
 
+class SandboxSettings(Struct, frozen=True, kw_only=True):
+    write: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+
+
 class Config(Struct, frozen=True, kw_only=True):
     model: str | None = None
     effort: str | None = None
@@ -52,6 +57,7 @@ class Config(Struct, frozen=True, kw_only=True):
     limits: Limits = Limits()
     steering: Steering = Steering()
     approvals: ApprovalSettings = ApprovalSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     terminal: TerminalSettings = TerminalSettings()
     hooks: tuple[ShellHook, ...] = ()
     mcp_servers: dict[str, McpServer] = {}

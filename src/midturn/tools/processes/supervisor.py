@@ -13,8 +13,10 @@ import anyio
 
 from midturn.core.base.errors import ToolError
 from midturn.core.base.secrets import Secrets
+from midturn.core.types.tool import ToolContext
 from midturn.core.work.output import Output
 from midturn.tools.processes import environment
+from midturn.tools.processes.place import Command
 from midturn.tools.processes.process import Request, SupervisorProcess, Unreachable
 from midturn.tools.processes.tree import Tree
 
@@ -30,7 +32,10 @@ class Completed(NamedTuple):
 
 
 class Supervisor:
-    """One serves every session of a process. Commands see neither the hidden variables nor any with a hidden value."""
+    """The plain `Place`. One serves every session of a process.
+
+    Commands see neither the hidden variables nor any with a hidden value.
+    """
 
     def __init__(self, hidden_variables: Collection[str] = (), hidden_values: Collection[str] = ()) -> None:
         self._hidden_variables = hidden_variables
@@ -93,14 +98,26 @@ class Supervisor:
     ) -> Tree:
         """Start a program, and return it for an `async with`. `write` gets stderr, and stdout unless that is given."""
         variables = self.environment(hide) | environment.encoded(env or {})
-        request = Request(arguments, os.fspath(cwd), variables, stdin, stdout)
+        return await self._start(Request(arguments, os.fspath(cwd), variables, stdin, stdout), write)
+
+    async def confines(self, call: ToolContext) -> bool:
+        return False
+
+    async def start_for(self, call: ToolContext, arguments: Sequence[str]) -> Command:
+        command = Command(call)
+        command.tree = await self._start(
+            Request(arguments, str(call.folder), self.environment(call.secrets)), command.write
+        )
+        return command
+
+    def environment(self, hide: Collection[str] = ()) -> dict[bytes, bytes]:
+        return environment.for_commands(self._hidden_variables, Secrets([*self._hidden_values, *hide]).keys)
+
+    async def _start(self, request: Request, write: Callable[[bytes], Awaitable[None]]) -> Tree:
         try:
             return await self._running().start(request, write)
         except Unreachable:
             return await self._running().start(request, write)
-
-    def environment(self, hide: Collection[str] = ()) -> dict[bytes, bytes]:
-        return environment.for_commands(self._hidden_variables, Secrets([*self._hidden_values, *hide]).keys)
 
     def _running(self) -> SupervisorProcess:
         if not self._process or not self._process.usable:  # commands that it started have keepers of their own

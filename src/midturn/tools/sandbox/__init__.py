@@ -1,0 +1,15 @@
+"""Confining commands, so that they can run without asking. docs/sandbox.md has what it allows.
+
+sandbox       which calls are confined, and why none can be
+enclosure     a session's running sandbox, and a command in it
+layout        which paths are writable, protected and hidden
+guard         keeps the layout current, and takes back what no mount can forbid
+repositories  where git finds its hooks and settings
+proxy, hosts  the way out to the network, and who may take it
+bubblewrap    Linux, with linux_main
+seatbelt      macOS
+"""
+
+from midturn.tools.sandbox.sandbox import Rules, Sandbox
+
+__all__ = ["Rules", "Sandbox"]

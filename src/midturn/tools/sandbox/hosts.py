@@ -1,0 +1,74 @@
+"""Which hosts a confined command may reach."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
+from midturn.tools.processes.place import Command
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+OWN_LOOPBACK = "it is the loopback outside the sandbox"
+
+
+class HostRules(Protocol):
+    """Both may block."""
+
+    def judge_host(self, host: str) -> bool | None:
+        """Whether the user's rules allow it or deny it. None if they do not say."""
+
+    def remember_host(self, host: str) -> None: ...
+
+
+def is_listed(host: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(host, pattern.lower().rstrip(".")) for pattern in patterns)
+
+
+def address_of(host: str) -> Address | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_local(host: str) -> bool:
+    """Whether it is an address of this machine, or of its link, where clouds hand out credentials."""
+    address = address_of(host)
+    return address is not None and (address.is_loopback or address.is_link_local or address.is_unspecified)
+
+
+class Hosts:
+    """A session's."""
+
+    def __init__(self, listed: Collection[str], rules: HostRules) -> None:
+        self._listed, self._rules = listed, rules
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def objection(self, command: Command, host: str, port: int) -> str | None:
+        """Why the command may not go there, after asking the user if need be."""
+        if f".{host}".endswith(".localhost") or str(address_of(host)) in ("127.0.0.1", "::1", "0.0.0.0", "::"):
+            return OWN_LOOPBACK
+        local = is_local(host)
+        async with self._turns[host]:  # an "always" to one command spares the question of the next
+            verdict = await in_thread(self._rules.judge_host, host)
+            if verdict is False:
+                return "a rule of the user's forbids it"
+            if host in self._listed or (not local and (verdict or is_listed(host, self._listed))):
+                return None
+            if not command.call.attended:
+                command.call.warn(
+                    f"Nobody could be asked about {host}. To allow it, add it to `hosts` under [sandbox]."
+                )
+                return "it needs approval, and nobody is there to give it"
+            detail = f"{host}, port {port}" + (", an address of this machine or its own link" if local else "")
+            answer = await command.call.approve(detail, format="host", rule=None if local else f"host({host})")
+            if answer == "always":
+                await in_thread_to_the_end(self._rules.remember_host, host)
+        return "the user did not approve it" if answer == "no" else None
