@@ -6,10 +6,14 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from midturn.core.base import paths
+from midturn.workspace import survey
 from midturn.workspace.files import printable, read_markdown
-from midturn.workspace.skills import Skill
+
+if TYPE_CHECKING:
+    from midturn.workspace.skills import Skill
 
 MAX_INSTRUCTION_BYTES = 64 << 10
 """Of each file."""
@@ -34,14 +38,31 @@ comes to you. Kill it if the message makes it wrong.
 
 
 def system_prompt(folder: Path, skills: Sequence[Skill]) -> str:
-    system = os.uname().sysname.replace("Darwin", "macOS")
-    parts = [_PROMPT, f"Folder: {printable(folder)}\nPlatform: {system}\nDate: {time.strftime('%Y-%m-%d')}"]
+    """What changes most often comes last, so that a service can reuse the rest from an earlier session."""
+    parts = [_PROMPT]
     if skills:
         listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in skills)
         parts.append(f"When a task fits one of these skills, first load it with the skill tool.\n{listed}")
     if instructions := list(_instructions(folder)):
         parts += ["Follow these instructions. Where they differ, the later file wins.", *instructions]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, _surroundings(folder)])
+
+
+def with_changes(prompt: str, changes: str | None) -> str:
+    if changes is None:
+        return prompt
+    return f"{prompt}\nUncommitted changes:" + (f"\n{changes}" if changes else " none")
+
+
+def _surroundings(folder: Path) -> str:
+    facts = {
+        "Platform": os.uname().sysname.replace("Darwin", "macOS"),
+        "Date": time.strftime("%Y-%m-%d"),
+        "Folder": printable(folder),
+        "Files": survey.listing(folder),
+        "Git branch": survey.branch(folder),
+    }
+    return "\n".join(["At the start of this session:", *(f"{name}: {fact}" for name, fact in facts.items() if fact)])
 
 
 def _instructions(folder: Path) -> Iterator[str]:

@@ -15,7 +15,11 @@ from midturn.core.base.threads import in_thread
 from midturn.core.session.session import Session
 from midturn.core.types.tool import Tool, Toolbox
 from midturn.tools.processes.supervisor import Supervisor
+from midturn.workspace import prompt, survey
 from midturn.workspace.schema import Settings, SubagentSettings
+
+GIT_PATIENCE = 0.02
+"""Seconds. The first request goes without the state of the tree rather than wait longer for it."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,18 @@ class WorkspaceToolbox:
         self._folder, self._settings, self._supervisor = folder, settings, supervisor
         self._given, self._late, self._wanted = given, late, wanted
         self._contents: _Contents | MidturnError | None = None
-        self._loaded = anyio.Event()
+        self._changes: str | None = None
+        self._loaded, self._surveyed = anyio.Event(), anyio.Event()
 
     @contextlib.asynccontextmanager
     async def attach(self, session: Session) -> AsyncIterator[None]:
         if self._wanted is not None:  # a misspelt name should be refused before anything starts
             await self._load(session)
             self._check_names(self._wanted, await self._get())
-            yield
-            return
         async with anyio.create_task_group() as loading:
-            loading.start_soon(self._load, session)
+            loading.start_soon(self._survey)
+            if not self._contents:
+                loading.start_soon(self._load, session)
             yield
             loading.cancel_scope.cancel()
 
@@ -62,7 +67,9 @@ class WorkspaceToolbox:
         return tools
 
     async def system_prompt(self) -> str:
-        return (await self._get()).prompt
+        with anyio.move_on_after(GIT_PATIENCE):
+            await self._surveyed.wait()
+        return prompt.with_changes((await self._get()).prompt, self._changes)
 
     def readable(self) -> list[Path]:
         """Folders outside the user's that the model is told to read."""
@@ -75,6 +82,10 @@ class WorkspaceToolbox:
             return self._contents
         raise self._contents or AssertionError
 
+    async def _survey(self) -> None:
+        self._changes = await survey.changes(self._folder)
+        self._surveyed.set()
+
     async def _load(self, session: Session) -> None:
         try:
             self._contents = await in_thread(self._gather)
@@ -85,7 +96,7 @@ class WorkspaceToolbox:
         self._loaded.set()
 
     def _gather(self) -> _Contents:
-        from midturn.workspace import plugins, prompt, skills
+        from midturn.workspace import plugins, skills
 
         found, warnings = skills.find(self._folder)
         tools = {tool.name: tool for tool in (*self._given, *_built_in(self._supervisor, self._settings.subagents))}

@@ -1,0 +1,60 @@
+"""What the system prompt says of the folder."""
+
+import subprocess
+
+import anyio
+import pytest
+
+from midturn.workspace import survey, toolbox
+
+pytestmark = pytest.mark.git
+
+
+@pytest.fixture
+def sh(folder, put):
+    def sh(line):
+        subprocess.run(line, shell=True, cwd=folder, check=True, capture_output=True)
+
+    put("src/kept.py", "one\n")
+    sh("git init -qb mend && git add . && git -c user.name=A -c user.email=a@example.com commit -qm first")
+    return sh
+
+
+async def test_the_prompt_has_the_files_the_branch_and_the_changes(agent, put, sh, monkeypatch):
+    monkeypatch.setattr(toolbox, "GIT_PATIENCE", 30)
+    put("src/kept.py", "changed\n")
+    put("a\nb")
+    async with agent() as driver:
+        await driver.turn()
+    told = "Files: src/, 'a\\nb'\nGit branch: mend\nUncommitted changes:\n M src/kept.py\n?? \"a\\nb\""
+    assert driver.model.requests[0].system.endswith(told)
+
+
+async def test_the_first_request_does_not_wait_for_a_slow_git(agent, sh, monkeypatch):
+    monkeypatch.setattr(survey, "changes", lambda folder: anyio.sleep_forever())
+    async with agent() as driver:
+        await driver.turn()
+    assert driver.model.requests[0].system.endswith("Git branch: mend")
+
+
+async def test_no_program_of_the_repositorys_config_is_run(folder, put, sh):
+    put(".git/info/attributes", "* filter=own\n")
+    put("src/kept.py", "two\n")
+    sh(f"for key in core.fsmonitor filter.own.clean; do git config $key 'touch {folder}/ran; cat'; done")
+    assert await survey.changes(folder) == " M src/kept.py"
+    assert not (folder / "ran").exists()
+
+
+async def test_worktrees_subfolders_and_a_detached_head(folder, put, sh):
+    sh("git pack-refs --all && git worktree add -q --detach ../other && touch ../other/src/new ../other/outside")
+    assert survey.branch(folder.parent / "other/src").startswith("none, HEAD is detached at ")
+    assert await survey.changes(folder.parent / "other/src") == "?? new"
+    assert await survey.changes(folder) == ""
+
+
+async def test_a_folder_that_is_no_repository_and_has_many_files(folder, put):
+    for number in range(100):
+        put(f"{number:03}")
+    put(".git", "nonsense")
+    assert survey.listing(folder).endswith("039, and 60 more")
+    assert (survey.branch(folder), await survey.changes(folder)) == (None, None)
