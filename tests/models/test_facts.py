@@ -92,6 +92,7 @@ def test_prices_follow_the_length_of_the_prompt_and_the_hour():
 @pytest.mark.parametrize(
     ("wire", "dialect", "listings"),
     [
+        ("chat", "lmstudio", {"/api/v0/models": {"data": [{"max_context_length": 9, "loaded_context_length": 77}]}}),
         ("chat", None, {"/v1/models": {"data": [{"id": "a", "max_model_len": 1}, {"id": MODEL, "max_model_len": 77}]}}),
         ("chat", "openrouter", {"/v1/models": {"data": [{"id": MODEL, "context_length": 77}]}}),
         ("messages", None, {"/v1/models": {"data": [{"id": MODEL, "max_input_tokens": 77}]}}),

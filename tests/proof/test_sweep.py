@@ -10,7 +10,7 @@ from proof.turns import TURNS, agent_for
 
 from midturn import Agent, Steering
 from midturn.core.base import leases
-from midturn.models.wires.history import Pace
+from midturn.models.pace import Pace
 from midturn.testing import ScriptedModel, call, sweep
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool

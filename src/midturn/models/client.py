@@ -10,17 +10,17 @@ import urllib.request
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 import httpx2
 import msgspec
 
 from midturn.core.base.errors import ModelError
+from midturn.core.types.model import Finish
 from midturn.models import failures
+from midturn.models.pace import LONGEST_RUN, Pace
 from midturn.models.providers import Endpoint
-from midturn.models.wires.history import LONGEST_RUN, Pace
-from midturn.models.wires.reader import Reader
 
 STALL_TIMEOUT = 300.0
 CONNECT_TIMEOUT = 15.0
@@ -37,6 +37,15 @@ REST_PER_STREAM = 0.001
 """A read costs several times what the event in it does. With more than `CROWD` streams open, each rests this long for
 every further one after it has had to wait, so that its events come in batches and the loop stays free for commands."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
+
+
+class Reader(Protocol):
+    """What takes a reply's events. Each wire has its own."""
+
+    finish: Finish | None
+    over: bool
+
+    def feed(self, data: str) -> None: ...
 
 
 class Client:

@@ -19,6 +19,18 @@ def test_with_no_model_it_asks_for_one_and_saves_it_privately(server, home, tmp_
     assert stat.S_IMODE((home / "config.toml").stat().st_mode) == 0o600
 
 
+def test_azure_is_set_up_from_the_endpoint_that_its_portal_shows(server, home, tmp_path):
+    answers = {"Number:": "azure", "Endpoint": f"{server.url}/", "API key": KEY, "Model:": MODEL}
+    with Terminal(cwd=tmp_path, ready=False) as terminal:
+        for question, answer in answers.items():
+            terminal.wait_for(lambda: terminal.screen.rpartition("\n")[2].startswith(question))  # noqa: B023
+            terminal.submit(answer)
+        terminal.wait_for(lambda: MODEL in terminal.status)
+        terminal.submit("hello")
+        sent = server.wait_for_request(1)
+    assert (sent.path, sent.headers["api-key"]) == ("/openai/v1/chat/completions", KEY)
+
+
 def test_a_checkouts_hook_runs_only_once_the_folder_is_trusted(start, tmp_path):
     """A4"""
     (tmp_path / ".midturn").mkdir()

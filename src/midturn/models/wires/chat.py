@@ -12,9 +12,9 @@ from midturn.core.types.messages import Call, Entry, Image, Prompt, Step, Thinki
 from midturn.core.types.model import Draft, Finish, Request, is_json_object
 from midturn.models.dialects import finds
 from midturn.models.failures import NEEDS_RESPONSES, Refusal, Reported
-from midturn.models.remote import BRIDGE, RemoteModel
 from midturn.models.wires.history import Json, Standing, data_url, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.reader import ArrivingCall, Reader
+from midturn.models.wires.remote import BRIDGE, RemoteModel
 
 LONGEST_ID = 40
 

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-import anyio.lowlevel
 import msgspec
 from msgspec.structs import replace
 
 from midturn.core.types.messages import Call, Entry, Image, Prompt, Result, Step, Thinking, text_in
 from midturn.core.types.model import Request
 from midturn.models.dialects import Dialect
+from midturn.models.pace import Pace
 
 Json = dict[str, Any]
-
-LONGEST_RUN = 0.001
-"""Seconds of work after which the event loop gets a turn."""
 
 
 class Standing(NamedTuple):
@@ -88,20 +84,6 @@ class EncodedHistory:
         if isinstance(entry, Prompt) or entry.model != self._model:
             return False
         return any(isinstance(part, Thinking) and part.data is None for part in entry.parts)
-
-
-class Pace:
-    """Keeps a loop that seldom has to wait from starving everything else."""
-
-    def __init__(self) -> None:
-        self._due = time.monotonic() + LONGEST_RUN
-
-    def is_due(self) -> bool:
-        return time.monotonic() > self._due
-
-    async def yield_(self) -> None:
-        await anyio.lowlevel.checkpoint()
-        self._due = time.monotonic() + LONGEST_RUN
 
 
 def cache_points(request: Request) -> set[int]:

@@ -10,9 +10,9 @@ from msgspec import Struct
 from midturn.core.types.messages import Call, Entry, Image, Prompt, Result, Step, Text, Thinking, Usage
 from midturn.core.types.model import Draft, Finish, Request
 from midturn.models.failures import Reported
-from midturn.models.remote import RemoteModel
 from midturn.models.wires.history import Json, Standing, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.reader import ArrivingCall, Reader
+from midturn.models.wires.remote import RemoteModel
 
 LONGEST_ID = 64
 MAX_OUTPUT_TOKENS = 32_000
