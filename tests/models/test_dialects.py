@@ -6,10 +6,11 @@ import tomllib
 import msgspec
 import pytest
 
-from midturn.core.base.errors import ModelError
+from midturn.core.base.errors import ModelError, SetupError
 from midturn.core.types.messages import Call, Image, Prompt, Result, Step, Text
 from midturn.models import Provider
 from midturn.models.dialects import Dialect, dialect_of
+from midturn.workspace.config_files import read_user
 from support.history_rules import problems_in
 from support.model_requests import ask, converse, held
 from support.model_server import HttpError, ModelServer, ToolCall, call
@@ -117,6 +118,12 @@ async def test_the_config_can_give_a_row_of_its_own():
         await ask(server.model(dialect=msgspec.convert(tomllib.loads(table), Provider).dialect), effort="none")
     (sent,) = server.requests
     assert (sent.headers["x-key"], sent.body["think"], "stream_options" in sent.body) == (server.key, False, False)
+
+
+def test_a_slip_in_such_a_row_is_named(home):
+    (home / "config.toml").write_text("[providers.lab]\ndialect = { reply_after_result = true }")
+    with pytest.raises(SetupError, match="Did you mean `reply_after_results`"):
+        read_user()
 
 
 def test_a_services_row_lies_over_its_models_and_a_lookalike_host_has_none():

@@ -119,6 +119,8 @@ def _faults(kind: Any, value: Any, place: str) -> Iterator[str]:
     """msgspec's own messages quote values, and leave the names of tables out."""
     if type(None) in get_args(kind) and len(get_args(kind)) == 2:
         kind = get_args(kind)[0]
+    if isinstance(value, dict) and type(None) in get_args(kind):  # a setting that may be a name or a table
+        kind = next((each for each in get_args(kind) if hasattr(each, "__struct_fields__")), kind)
     if isinstance(value, dict) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
         for key, item in value.items():
