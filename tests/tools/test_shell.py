@@ -23,6 +23,13 @@ async def reached(gate):
     return await asyncio.to_thread(gate.wait)
 
 
+def keeper_of(shell):
+    """Once it has reported the start, after which it leaves the folder."""
+    while shell.parent().cwd() != "/":
+        os.sched_yield()
+    return shell.parent()
+
+
 def child(gate, before=""):
     """A shell of its own that holds at the gate."""
     return f"sh -c {shlex.quote(before + gate.hold)}"
@@ -255,7 +262,8 @@ async def test_a_stop_ends_a_command_whatever_befell_the_processes_above_it(benc
     gate = ShellGate(tmp_path)
     await bench.begin("bash", command=f"trap '' TERM; setsid {child(gate)} & wait")
     inner = await reached(gate)
-    shell, keeper, supervisor = inner.parents()[:3]
+    keeper = keeper_of(shell := inner.parent())
+    supervisor = keeper.parent()
     for victim in victims:
         {"keeper": keeper, "supervisor": supervisor}[victim].send_signal(number)
     await bench.session.stop()
@@ -269,7 +277,7 @@ async def test_a_killed_keeper_takes_its_command_with_it(bench, tmp_path):
     gate = ShellGate(tmp_path)
     await bench.begin("bash", command=gate.hold)
     shell = await reached(gate)
-    shell.parent().kill()
+    keeper_of(shell).kill()
     assert "status is unknown" in (await bench.result()).text and not survivors([shell])
 
 

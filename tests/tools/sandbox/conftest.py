@@ -149,7 +149,7 @@ def site(tmp_path, monkeypatch):
     (root / "page").write_text("THE-PAGE")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=root)) as server:
         server.root, server.seen, server.url = root, [], f"http://site.test:{server.server_port}"
-        monkeypatch.setattr(proxy, "look_up", lambda host: ["localhost" if host == "site.test" else "127.0.0.1"])
+        monkeypatch.setattr(proxy, "look_up", lambda host: ["localhost" if host.endswith("site.test") else "127.0.0.1"])
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from midturn.events import ApprovalAsked, ApprovalSettled, CallEnded, JobEnded
+from midturn.events import ApprovalAsked, ApprovalSettled, CallEnded, JobEnded, TurnEnded
 from midturn.tools.sandbox import hosts
 
 pytestmark = [pytest.mark.usefixtures("bubblewrap"), pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")]
@@ -89,6 +89,20 @@ async def test_what_a_command_left_running_asks_for_itself(box, site, gate):
     gate.open()
     await box.session.answer((await box.event(ApprovalAsked)).approval.id, "yes")
     assert (await box.event(JobEnded)).text == "THE-PAGE"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+async def test_a_question_passes_to_the_job_that_takes_its_command_over(box, site, gate, count):
+    """B6: be it open or still waiting its turn when the shell exits."""
+    fetches = "".join(f"curl -s http://{name}site.test:{site.server_port}/page & " for name in ("", "www.")[:count])
+    await box.begin(fetches + gate.hold)
+    await box.event(ApprovalAsked)
+    gate.open()
+    await box.event(TurnEnded)
+    for _ in range(count):
+        approval = box.session.view().approval or (await box.event(ApprovalAsked)).approval
+        await box.session.answer(approval.id, "yes")
+    assert (await box.event(JobEnded)).text == "THE-PAGE" * count
 
 
 async def test_pip_installs_after_one_question(box, site, folder):

@@ -54,6 +54,16 @@ async def test_without_bubblewrap_it_says_why_and_asks(open_box, tmp_path, folde
         assert len(box.asked) == 2 and box.warnings.count(words) == 1
 
 
+async def test_a_container_that_allows_only_part_of_it_is_named(bubblewrap, open_box, tmp_path, monkeypatch):
+    """B7"""
+    refusal = 'case "$*" in *--proc*) sleep 0.1; echo "bwrap: Cannot mount proc" >&2; exit 1;; esac'
+    (tmp_path / "bwrap").write_text(f'#!/bin/sh\n{refusal}\nexec {shutil.which("bwrap")} "$@"')
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    async with open_box() as box:
+        assert (await box.run("echo > made")).outcome == "denied" and "Cannot mount proc" in box.warnings
+
+
 async def test_the_home_folder_gets_no_sandbox(open_box, user):
     """B7"""
     async with open_box(folder=user) as box:

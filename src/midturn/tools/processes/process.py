@@ -97,10 +97,13 @@ class SupervisorProcess:
         self._socket.close()
         self.wake()
 
-    async def close(self) -> str:
-        """Returns the last thing that it wrote to stderr."""
+    async def close(self) -> None:
         self.retire()
         await in_thread(self._waiter.join)
+
+    async def complaint(self) -> str:
+        """The last thing that it wrote to stderr, if it has just ended."""
+        await in_thread(self._waiter.join, 1)
         return self._waiter.complaint
 
 

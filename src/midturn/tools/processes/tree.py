@@ -19,6 +19,10 @@ PIPE_BYTES = 1024 * 1024
 WAKE_SECONDS = 0.05
 
 
+class NoAnswer(ToolError):
+    """Whoever was to start the command ended without a word."""
+
+
 class Keepers(Protocol):
     """The processes between the agent and its commands, which anybody may suspend or kill."""
 
@@ -84,7 +88,7 @@ class Tree:
             what = f"use the folder {folder}" if part == "folder" else f"run {program}"
             raise ToolError(f"Cannot {what}: {os.strerror(int(number))}.")
         if "started" not in self._heard:
-            raise ToolError("The process that supervises commands ended while this one was starting. Try again.")
+            raise NoAnswer("The process that supervises commands ended while this one was starting. Try again.")
 
     async def wait(self) -> int:
         """The first process's status."""

@@ -17,14 +17,14 @@ from pathlib import Path
 from midturn.tools.processes import process
 from midturn.tools.processes.process import PYTHON, Request, SupervisorProcess
 from midturn.tools.processes.supervisor import find_program
-from midturn.tools.processes.tree import Tree
+from midturn.tools.processes.tree import NoAnswer, Tree
 from midturn.tools.sandbox import linux_main
 from midturn.tools.sandbox.layout import Layout, Unavailable, is_within
 
 MISSING = "bubblewrap is not installed. Install it, as with `apt install bubblewrap` or `dnf install bubblewrap`."
 REFUSED = (
     "bubblewrap cannot run here ({}). It needs user namespaces. On Ubuntu 24.04 and later, load AppArmor's "
-    "bwrap-userns-restrict profile. A container must be started with user namespaces allowed."
+    "bwrap-userns-restrict profile. A container must allow them, and a new /proc."
 )
 _STEPS = (*PYTHON, linux_main.__file__)
 
@@ -113,8 +113,10 @@ class _Room(SupervisorProcess):
     async def start(self, request: Request, write: Callable[[bytes], Awaitable[None]]) -> Tree:
         try:
             return await super().start(request, write)
-        except process.Unreachable:
-            raise Unavailable(REFUSED.format(await self.close() or "it was killed")) from None
+        except (process.Unreachable, NoAnswer):
+            if complaint := await self.complaint():
+                raise Unavailable(REFUSED.format(complaint)) from None
+            raise
 
     async def stand_in(self, first: int) -> None:
         """The supervisor does that. If it is gone too, the kernel has ended all that was in the sandbox."""

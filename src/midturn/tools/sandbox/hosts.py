@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import Protocol
 
+from midturn.core.base.errors import MidturnError, describe
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.tools.processes.place import Command
 
@@ -70,5 +71,8 @@ class Hosts:
             detail = f"{host}, port {port}" + (", an address of this machine or its own link" if local else "")
             answer = await command.call.approve(detail, format="host", rule=None if local else f"host({host})")
             if answer == "always":
-                await in_thread_to_the_end(self._rules.remember_host, host)
+                try:
+                    await in_thread_to_the_end(self._rules.remember_host, host)
+                except (MidturnError, OSError) as error:
+                    command.call.warn(f"The answer about {host} cannot be remembered: {describe(error)}")
         return "the user did not approve it" if answer == "no" else None

@@ -21,6 +21,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import anyio
 import h11
 
+from midturn.core.base.errors import MidturnError
 from midturn.core.base.threads import in_thread
 from midturn.tools.sandbox.hosts import address_of, is_local
 
@@ -66,7 +67,10 @@ class Visitor:
             raise self.refusal(target, why)
 
     async def _ask(self, target: Target) -> str | None:
-        return await self._objection(target.host, target.port)
+        try:
+            return await self._objection(target.host, target.port)
+        except MidturnError as error:
+            return f"it could not be decided ({error})"
 
     def refusal(self, target: Target, why: str) -> Refusal:
         self.refused[target.host] = why

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 import anyio
 
 from midturn.core.base import paths
-from midturn.core.base.errors import ToolError, describe
+from midturn.core.base.errors import MidturnError, describe
 from midturn.core.base.threads import in_thread
 from midturn.core.types.tool import ToolContext
 from midturn.tools.processes.place import Command
@@ -117,7 +117,7 @@ class Sandbox:
         try:
             enclosure = await in_thread(build)
             await enclosure.open(self._supervisor.environment())
-        except (ToolError, OSError) as error:
+        except (MidturnError, OSError) as error:
             if enclosure:
                 await enclosure.close()
             return describe(error)
