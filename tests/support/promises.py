@@ -4,4 +4,4 @@ import re
 
 
 def promises_of(docstring):
-    return re.match(r"(?:[SMTHQOA]\d\b(?:, )?)*", docstring or "")[0].replace(",", " ").split()
+    return re.match(r"(?:[A-Z]\d\b(?:, )?)*", docstring or "")[0].replace(",", " ").split()

@@ -67,7 +67,7 @@ def bash_tool(place: Place, default_timeout: float = DEFAULT_TIMEOUT) -> Tool:
 
     bash.__doc__ = _DESCRIPTION.format(timeout=default_timeout)
     tool = FunctionTool(bash)
-    tool.preview, tool.only_looks = _preview, place.confines
+    tool.preview, tool.only_looks = _preview, lambda context: place.confines(context)
     return tool
 
 
