@@ -39,7 +39,7 @@ async def test_stop_closes_the_stream_and_keeps_its_text(start):
     assert (await session.wait()).reason == "stopped"
     await next_message_works(session)
     assert len(model.requests) == 2
-    assert "One. Two. \n[Your reply was cut off here.]\n[The turn was stopped" in model.text()
+    assert "One. Two. \n[You were stopped here." in model.text()
 
 
 async def test_stop_ends_a_model_that_always_asks_for_a_tool(start):

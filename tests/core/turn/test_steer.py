@@ -33,7 +33,7 @@ async def test_a_steer_cuts_the_stream_and_its_calls_do_not_run(start):
     assert gate.cancelled and quick.runs == 0
     assert records(session, Replied)[0].cut == "steer"
     assert outcomes(session) == ["not_started"]
-    assert "So far. " in model.text() and "cut off here by a new message" in model.text()
+    assert "So far. " in model.text() and "Your reply was interrupted" in model.text()
     assert len(records(session, TurnStarted)) == 1
 
 

@@ -33,7 +33,7 @@ def test_one_press_ends_a_model_that_calls_a_tool_in_every_reply(start, server):
     terminal.wait_for("Stopped")
     terminal.submit("enough")
     terminal.wait_for("ALL-DONE")
-    assert [bool(request.count("was stopped here")) for request in server.requests[-2:]] == [False, True]
+    assert [bool(request.count("stopped here")) for request in server.requests[-2:]] == [False, True]
 
 
 def test_queued_messages_survive_a_stop_and_go_once_each_in_order(start, server, tmp_path):

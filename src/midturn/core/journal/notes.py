@@ -16,7 +16,9 @@ Timing = Literal["at_rest", "mid_work", "earlier"]
 
 # Added by the fold
 
-MID_WORK = "[The user sent this while you were working. Your task stands, unless this changes it.]"
+MID_WORK = "[Sent mid-task. Keep to the task, with this update:]"
+MID_REPLY = "[Your reply was interrupted mid-task. Keep to the task, with this update:]"
+AFTER_STOP = "[You were stopped here. The user now says:]"
 EARLIER = "[The user wrote this earlier and queued it. It is not an answer to your last reply.]"
 GO_ON = "[Go on from where you left off.]"
 CRASHED = "[The program ended unexpectedly in the middle of this turn.]"
@@ -40,16 +42,26 @@ CUT: dict[Cut, str] = {
 }
 
 ENDED: dict[Reason, str] = {
-    "stopped": "[The turn was stopped here. Do not take its work up again unless you are asked to.]",
+    "stopped": "[The turn was stopped here. Take its work up again only if the user says so.]",
     "limit": "[The turn reached a limit here, before it was finished.]",
     "error": "[The turn failed here, before it was finished.]",
 }
 
 
 def with_message(text: str, happened: Sequence[str], timing: Timing) -> str:
-    """The user's message as the model gets it, with the notes above on what has `happened` since its last request."""
-    preface = {"at_rest": [], "mid_work": [MID_WORK], "earlier": [EARLIER]}[timing]
-    return "\n".join([*happened, *preface, text])
+    """The user's message as the model gets it, with the notes above on what has `happened` since its last request.
+
+    A steer, or a message after a stop, gets one short line that leads into the user's words. A few words more or
+    less change whether a small model obeys, so measure a change here with `make eval`.
+    """
+    latest = happened[-1] if happened else None
+    if timing == "mid_work" and latest == CUT["steer"]:
+        lines = [*happened[:-1], MID_REPLY]
+    elif timing == "at_rest" and latest == ENDED["stopped"]:
+        lines = [*(note for note in happened[:-1] if note != CUT["stop"]), AFTER_STOP]
+    else:
+        lines = [*happened, *{"at_rest": [], "mid_work": [MID_WORK], "earlier": [EARLIER]}[timing]]
+    return "\n".join([*lines, text])
 
 
 def job_left(id: int, title: str) -> str:
@@ -112,10 +124,10 @@ def so_far(output: str) -> str:
 
 
 def moved_aside(id: int, output: str, tools: Container[str]) -> str:
-    advice = ", so end it with job_kill if the message changes them" if "job_kill" in tools else ""
+    advice = ": job_kill ends it if they no longer apply" if "job_kill" in tools else ""
     return (
-        f"Still running, as job {id}: a message arrived, so you are not kept waiting. The job follows your earlier "
-        f"instructions{advice}. You will get its result when it ends.\n{so_far(output)}"
+        f"Still running, as job {id}. Its result will come when it ends. "
+        f"It follows the earlier instructions{advice}.\n{so_far(output)}"
     )
 
 
