@@ -36,6 +36,7 @@ def taking(*required, **properties):
         ({"$ref": "#/$defs/A", "$defs": {"A": taking(a=TEXT)}}, taking(a=TEXT) | {"$defs": {"A": taking(a=TEXT)}}),
         (taking(a={"type": "array", "required": True}), taking(a={"type": "array", "items": {}})),
         (taking(enum={"enum": ["x"]}), taking(enum={"enum": ["x"], "type": "string"})),
+        (taking(a=TEXT | {"minLength": 1, "maxLength": 4000}), taking(a=TEXT | {"minLength": 1})),
     ],
 )
 def test_every_service_gets_one_object_without_the_usual_slips(given, expected):

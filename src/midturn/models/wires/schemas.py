@@ -16,12 +16,15 @@ from midturn.models.wires.history import Json
 DEEPEST = 32
 MOST_EXPANSIONS = 200
 """Of references, in one schema: a few that each use the next twice would otherwise fill the memory."""
+LONGEST_BOUND = 1000
+"""llama.cpp spells out each repetition in its grammar. At 2,000 it gives up, and constrains no call of any tool."""
 
 _UNIONS = ("anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_UNIONS, "allOf", "enum", "const", "not", "$ref", "$schema")
 _HOLDS_ONE = ("items", "additionalProperties", "not")
 _HOLDS_A_LIST = (*_UNIONS, "allOf", "prefixItems")
 _HOLDS_NAMED = ("properties", "$defs", "definitions")
+_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
 _PLAIN_KEYWORDS = {
     "string": ("minLength", "maxLength"),
     "number": ("minimum", "maximum"),
@@ -78,6 +81,9 @@ def _mended(schema: Any, depth: int = 0) -> Json:
         elif keyword in ("required", "enum"):
             if isinstance(value, list):
                 mended[keyword] = value if keyword == "enum" else [name for name in value if isinstance(name, str)]
+        elif keyword in _BOUNDS:
+            if isinstance(value, int | float) and value <= LONGEST_BOUND:
+                mended[keyword] = value
         elif value is not None or keyword in ("default", "const"):
             mended[keyword] = value
     if "type" not in mended and len(types := _types_of(mended.get("enum", ()))) == 1:
