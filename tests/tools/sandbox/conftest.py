@@ -94,11 +94,13 @@ class Box:
 @pytest.fixture
 def open_box(folder, home):
     @contextlib.asynccontextmanager
-    async def open_box(*flags, config="", folder=folder):
+    async def open_box(*flags, config="", folder=folder, attended=True):
         (home / "config.toml").write_text(f"checkpoints = false\nsteering.min_elapsed_ms = 0\n{config}")
         model = ScriptedModel()
         options = Options.of(cli.parse(list(flags or ["--auto"])))
-        async with CodingAgent(options, folder=folder, model=model).open() as session:
+        agent = CodingAgent(options, folder=folder, model=model)
+        agent.attended = attended
+        async with agent.open() as session:
             yield Box(session, model)
 
     return open_box
@@ -138,6 +140,12 @@ def site(tmp_path, monkeypatch):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b"got %d" % len(body))
+
+        def do_CONNECT(self):
+            """As a proxy that is its own far end."""
+            self.send_response(200)
+            self.end_headers()
+            self.close_connection = False
 
         def log_request(self, *_):
             server.seen.append((self.requestline, self.headers))

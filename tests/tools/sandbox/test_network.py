@@ -65,6 +65,19 @@ async def test_it_goes_through_the_users_own_proxy(box, site, monkeypatch):
     assert "made-up" not in result.text
 
 
+async def test_a_tunnel_goes_through_the_users_own_proxy(box, site, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"127.0.0.1:{site.server_port}")
+    assert (await box.run("curl -s --proxytunnel http://far.test/page", answer="yes")).text == "THE-PAGE"
+    assert site.seen[0][0] == "CONNECT far.test:80 HTTP/1.1"
+
+
+async def test_with_nobody_to_ask_it_is_refused_and_the_setting_is_named(open_box, site):
+    """B6, A1"""
+    async with open_box(attended=False) as box:
+        assert "nobody is there" in (await box.run(f"curl -sf {site.url}/page")).text
+        assert "`hosts` under [sandbox]" in box.warnings and not site.seen
+
+
 async def test_a_stop_withdraws_the_question(box, site):
     """B6, S1"""
     await box.begin(f"curl -s {site.url}/page")

@@ -49,10 +49,10 @@ _SYMPTOMS = {
     r"Connection refused|ECONNREFUSED|(Failed to|Couldn't|Cannot|could not) connect": (
         "it reaches no server on this machine but those that commands in the sandbox have started"
     ),
-    r"Permission denied|EACCES|Operation not permitted|EPERM|no new privileges": (
+    r"Permission denied|EACCES|Operation not permitted|EPERM|no new privileges|failed to write commit object": (
         "it has no privileges, and no access to credential files, denied files or this machine's sockets"
     ),
-    r"/tmp/.*No such file|No such file.*/tmp/": "it has a /tmp of its own",
+    r"/tmp/.{0,200}No such file|No such file.{0,200}/tmp/": "it has a /tmp of its own",
 }
 
 
