@@ -7,7 +7,7 @@ from midturn.core.session.lifecycle import open_session
 from midturn.core.types.events import CallEnded
 from midturn.core.types.setup import Setup, Steering
 from midturn.testing import ScriptedModel, call, next_event
-from midturn.tools import files, jobs
+from midturn.tools import files, jobs, todos
 from midturn.tools.mcp import McpToolbox
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.search import search_tools
@@ -59,7 +59,13 @@ def open_bench(folder):
             store=FileStore(),
             folder=folder,
             system="Test.",
-            tools=[*files.TOOLS, bash_tool(supervisor, timeout), *search_tools(supervisor), *jobs.TOOLS],
+            tools=[
+                *files.TOOLS,
+                bash_tool(supervisor, timeout),
+                *search_tools(supervisor),
+                *jobs.TOOLS,
+                todos.todo_write,
+            ],
             toolboxes=boxes,
             hooks=hooks,
             secrets=secrets,

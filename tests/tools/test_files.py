@@ -1,9 +1,11 @@
 import asyncio
 import base64
+import difflib
 import os
 import resource
 import subprocess
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from midturn.core.base.errors import ToolError
 from midturn.core.types.hooks import Hooks
 from midturn.testing import call
-from midturn.tools import disk, splice
+from midturn.tools.editing import diffs, disk, splice
 
 BOM = b"\xef\xbb\xbf"
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -65,8 +67,7 @@ async def test_what_cannot_be_done_says_why(bench, folder):
     os.mkfifo(folder / "pipe")
     edit = {"path": "a", "new_string": "x"}
     for name, arguments, words in [
-        ("read_file", {"path": "missing"}, "Cannot read missing: No such file"),
-        ("read_file", {"path": "."}, "with glob"),
+        ("read_file", {"path": "missing"}, "There is no file missing"),
         ("read_file", {"path": "pipe"}, "not a regular file"),
         ("read_file", {"path": "wide"}, "UTF-16"),
         ("read_file", {"path": "huge.png"}, "smaller copy"),
@@ -77,7 +78,6 @@ async def test_what_cannot_be_done_says_why(bench, folder):
         ("write_file", {"path": "a/b", "content": ""}, "Not a directory"),
         ("edit_file", edit | {"old_string": "one"}, "lines 1 and 2"),
         ("edit_file", edit | {"old_string": "aa"}, "more than once"),
-        ("edit_file", edit | {"old_string": "    one two"}, "Line 2 has it with other whitespace"),
         ("edit_file", edit | {"old_string": "three"}, "not in the file"),
         ("edit_file", edit | {"old_string": ""}, "is empty"),
         ("edit_file", edit | {"old_string": "x"}, "the same"),
@@ -124,7 +124,7 @@ def test_changing_one_line_of_any_span_keeps_every_ending(endings, data):
 async def test_replace_all(bench, folder):
     (folder / "a").write_bytes(b"x\r\nx\n")
     result = await bench.use("edit_file", path="a", old_string="x", new_string="y\nz", replace_all=True)
-    assert (result.text, (folder / "a").read_bytes()) == ("Edited a in 2 places.", b"y\r\nz\r\ny\nz\n")
+    assert (result.text, (folder / "a").read_bytes()) == ("Edited a in 2 places, lines 1 to 4.", b"y\r\nz\r\ny\nz\n")
 
 
 async def test_writing_makes_folders_and_keeps_how_a_file_was_saved(bench, folder):
@@ -146,17 +146,18 @@ async def test_links_and_mode_survive(bench, folder, link):
     assert sorted(os.listdir(folder)) == ["link", "real"]
 
 
-async def test_a_file_that_changed_since_it_was_read_is_refused(bench, folder):
+async def test_what_changed_since_a_file_was_read_is_never_overwritten(bench, folder):
     (folder / "a").write_text("one")
     await bench.use("read_file", path="a")
     (folder / "a").write_text("one, and the user's work")
-    assert "has changed" in (await bench.use("edit_file", path="./a", old_string="one", new_string="two")).text
-    assert "has changed" in (await bench.use("write_file", path="a", content="two")).text
+    edit = {"path": "./a", "old_string": "one", "new_string": "two"}
+    assert (await bench.use("edit_file", **edit, replace_all=True)).outcome == "error"
+    assert "The rest has changed" in (await bench.use("edit_file", **edit)).text
+    assert (await bench.use("write_file", path="a", content="two")).outcome == "error"
+    assert (folder / "a").read_text() == "two, and the user's work"
     await bench.use("read_file", path="a")
-    for old, new in ("one", "two"), ("two", "three"):
-        (folder / "a").touch()
-        await bench.use("edit_file", path="a", old_string=old, new_string=new)
-    assert (folder / "a").read_text() == "three, and the user's work"
+    (folder / "a").touch()
+    assert (await bench.use("write_file", path="a", content="three")).outcome == "ok"
 
 
 async def test_only_the_change_that_was_shown_is_made(open_bench, folder):
@@ -230,6 +231,26 @@ def test_a_diff_applies(tmp_path_factory, before, after):
     folder = tmp_path_factory.getbasetemp()
     (folder / "a").write_text(before)
     if before != after:
-        diff = splice.diff("a", before.encode(), after.encode())
+        diff = diffs.unified("a", before.encode(), after.encode())
         subprocess.run(["git", "apply", "-p0", "--unidiff-zero"], input=diff.encode(), cwd=folder, check=True)
     assert (folder / "a").read_text() == after
+
+
+def test_the_diff_of_many_similar_lines_takes_bounded_work(monkeypatch):
+    """T2: a steer waits for a write."""
+    searched, search = [], difflib.SequenceMatcher.find_longest_match
+    counted = lambda self, *span: (searched.append(span[1] - span[0]), search(self, *span))[1]  # noqa: E731
+    monkeypatch.setattr(difflib.SequenceMatcher, "find_longest_match", counted)
+    old, new = (b"".join(b"%d\n" % (n * step % 103) for n in range(8000)) for step in (1, 3))
+    assert diffs.unified("a", old, new).count("\n+") > 1000
+    assert sum(searched) * (8000 // 103) <= diffs.MAX_COMPARISONS
+
+
+def test_the_diff_of_a_large_file_is_cut_and_makes_no_list_of_its_lines():
+    old, new = b"old\n" * 1_000_000, b"new\n" * 1_000_000
+    tracemalloc.start()
+    try:
+        diff, peak = diffs.unified("a", old, new), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * len(old) and diff.endswith(" more lines of this diff are not shown\n")

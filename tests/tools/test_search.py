@@ -85,6 +85,7 @@ async def test_bad_searches_say_why(bench, folder):
         ("grep", {"pattern": "x", "path": "binary"}, "binary or UTF-16"),
         ("glob", {"pattern": "../*"}, "Give the folder as path"),
         ("glob", {"pattern": "[z-a]"}, "not a valid glob"),
+        ("glob", {"pattern": "[[:nope:]]"}, "no class nope"),
         ("glob", {"pattern": "{a,b}" * 40}, "alternatives"),
         ("glob", {"pattern": "*", "path": "binary"}, "Not a directory"),
     ]:
@@ -115,7 +116,9 @@ def is_search(process):
     return alive(process) and str(search.PROGRAM) in process.cmdline()
 
 
-PARTS = st.sampled_from(["a", "b", "*", "**", "*.x", "?.x", "[ab]", "[!a]*"])
+PARTS = st.sampled_from(
+    ["a", "b", "*", "**", "*.x", "?.x", "[ab]", "[!a]*", "[[:alpha:]]", "*[[:digit:]]", r"[\b]", "[![:lower:]1]*"]
+)
 RULES = st.tuples(
     st.sampled_from(["", "", "!", "/", "!/"]),
     st.lists(PARTS, min_size=1, max_size=3).map("/".join),
@@ -127,7 +130,7 @@ RULES = st.tuples(
 def repository(tmp_path_factory):
     top = tmp_path_factory.mktemp("repository").resolve()
     subprocess.run(["git", "init", "-q", "--template=", top], check=True)
-    for name in ("c.x", "b", "a/c.x", "a/b/a", "a/b/d.x", "a/a/b", "c/a/e", "c/b"):
+    for name in ("c.x", "b", "a/c.x", "a/b/a", "a/b/d.x", "a/a/b", "c/a/e", "c/b", "a1", "c/2"):
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).touch()
     return top

@@ -2,6 +2,8 @@
 
 `rg`, where there is one, only does the slow part: it names the files worth opening. Whatever is printed is decided
 here, so the results are the same without it.
+
+Ignore rules are read here too: pathspec takes longer to import than a search takes, and git may not be installed.
 """
 
 import json
@@ -12,6 +14,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 MAX_CHARACTERS = 50_000
@@ -21,7 +24,21 @@ BLOCK_BYTES = 64 * 1024
 
 Request = dict[str, Any]
 
-_GLOB_PARTS = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\?|\[[!^]?+\]?+[^\]]*\]|\\.|.", re.S)
+_GLOB_PARTS = re.compile(r"(?:(?<=/)|^)\*\*(?:/|$)|\*+|\?|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*+\]|\\.|.", re.S)
+_CLASSES = {
+    "alnum": "a-zA-Z0-9",
+    "alpha": "a-zA-Z",
+    "digit": "0-9",
+    "lower": "a-z",
+    "upper": "A-Z",
+    "xdigit": "0-9a-fA-F",
+    "blank": r" \t",
+    "space": r" \t\n\r",
+    "cntrl": r"\0-\x1f\x7f",
+    "graph": "!-~",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+}
 
 
 class Rule(NamedTuple):
@@ -48,10 +65,18 @@ def translate(glob: str) -> str:
             expression += "[^/]*" if text[0] == "*" else "[^/]"
         elif text[0] == "[" and len(text) > 1:
             negated = text[1] in "!^"
-            expression += f"(?!/)[{'^' * negated}{re.escape(text[1 + negated : -1])}]".replace(r"\-", "-")
+            expression += f"(?!/)[{'^' * negated}{members(text[1 + negated : -1])}]"
         else:
             expression += re.escape(text[-1])
     return expression
+
+
+def members(inside: str) -> str:
+    """What stands between a glob's brackets, as it stands between those of a regular expression."""
+    parts = re.findall(r"\[:(\w+):\]|(-)|\\?(.)", inside, re.S)
+    if unknown := [name for name, _, _ in parts if name and name not in _CLASSES]:
+        raise re.error(f"there is no class {unknown[0]}")
+    return "".join(_CLASSES[name] if name else dash or re.escape(one) for name, dash, one in parts)
 
 
 def without_braces(glob: str) -> Iterator[str]:
@@ -68,13 +93,11 @@ def name_filter(glob: str, root: str) -> re.Pattern[str]:
     if ".." in glob.split("/") or glob.startswith("~/"):
         sys.exit("A glob cannot leave the folder that is searched. Give the folder as path.")
     negated, glob = glob.startswith("!"), re.sub(r"^\./", "/", glob.removeprefix("!"))
-    choices = []
-    for choice in without_braces(glob + "**" if glob.endswith("/") else glob or "*"):
-        choices.append(translate(choice))
-        if len(choices) > MAX_ALTERNATIVES:
-            sys.exit(f"The glob has more than {MAX_ALTERNATIVES:,} alternatives.")
+    choices = list(islice(without_braces(glob + "**" if glob.endswith("/") else glob or "*"), MAX_ALTERNATIVES + 1))
+    if len(choices) > MAX_ALTERNATIVES:
+        sys.exit(f"The glob has more than {MAX_ALTERNATIVES:,} alternatives.")
     try:
-        return re.compile(f"(?{'!' if negated else '='}(?:{'|'.join(choices)})\\Z)", re.S)
+        return re.compile(f"(?{'!' if negated else '='}(?:{'|'.join(map(translate, choices))})\\Z)", re.S)
     except re.error as error:
         sys.exit(f"{glob} is not a valid glob: {error.msg}.")
 
@@ -87,8 +110,8 @@ def rules_in(folder: str) -> Iterator[Rule]:
             ending = "(?<!/)/" if glob.endswith("/") else "(?<!/)/?"
             glob = glob.removesuffix("/")
             anchored = "/" in glob
-            expression = re.escape(folder) + translate(glob) if anchored else translate(f"/{glob}")
             try:
+                expression = re.escape(folder) + translate(glob) if anchored else translate(f"/{glob}")
                 yield Rule(re.compile(expression + ending, re.S), anchored, ignores=not line.startswith("!"))
             except re.error:
                 continue

@@ -15,12 +15,12 @@ from midturn.core.types.hooks import Hooks
 from midturn.core.types.images import MAX_IMAGE_BYTES, image_type
 from midturn.core.types.messages import Image, Message
 from midturn.core.types.setup import Expanded
+from midturn.tools.editing.names import listing
 from midturn.workspace.files import printable, read_start
 
 MAX_FILES = 20
 MAX_TEXT_BYTES = 96 << 10
 """Of each file."""
-MAX_NAMES = 500
 
 _MENTION = re.compile(r"""(?<![A-Za-z0-9_@/.\\-])@(?:"([^"\n\0]+)"|((?:\\ |[^\s\0，。、；：！？）])+))""")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -91,7 +91,7 @@ def _attach(name: str, folder: Path) -> Expanded:
     path, shown = folder / os.path.expanduser(name), printable(name)
     try:
         if path.is_dir():
-            return Expanded(_framed(shown, _listing(path)))
+            return Expanded(_framed(shown, listing(path)))
         if path.suffix.lower() in _IMAGES:
             return Expanded(_framed(shown, "[An image, sent with this message.]"), (_image(path, shown),))
         data = read_start(path, MAX_TEXT_BYTES)
@@ -114,12 +114,6 @@ def _image(path: Path, shown: str) -> Image:
     if media_type := image_type(data):
         return Image(media_type, base64.b64encode(data).decode())
     raise Invalid(f"Cannot attach {shown}: it is not a PNG, JPEG, GIF or WebP image.")
-
-
-def _listing(path: Path) -> str:
-    with os.scandir(path) as entries:
-        names = sorted(printable(entry.name) + "/" * entry.is_dir() for entry in entries)
-    return "\n".join(names[:MAX_NAMES] + [f"[And {len(names) - MAX_NAMES:,} more.]"] * (len(names) > MAX_NAMES))
 
 
 def _framed(name: str, content: str) -> str:

@@ -121,10 +121,10 @@ class WorkspaceToolbox:
 
 @cache
 def _built_in(supervisor: Supervisor, subagents: SubagentSettings) -> list[Tool]:
-    from midturn.tools import agents, files, jobs, search
+    from midturn.tools import agents, files, jobs, search, todos
 
     delegating = agents.agent_tools(subagents.max_parallel, subagents.max_depth)
-    return [*files.TOOLS, *search.search_tools(supervisor), *jobs.TOOLS, *delegating]
+    return [*files.TOOLS, *search.search_tools(supervisor), *jobs.TOOLS, todos.todo_write, *delegating]
 
 
 def _is_mcp(name: str) -> bool:

@@ -1,0 +1,111 @@
+"""Comparing two versions of a file. A steer waits for a write, so the effort and the memory are bounded."""
+
+from __future__ import annotations
+
+import io
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from difflib import Match, SequenceMatcher
+from itertools import accumulate, chain
+
+MAX_COMPARED_LINES = 20_000
+MAX_COMPARISONS = 500_000
+MAX_CHARACTERS = 200_000
+CONTEXT_LINES = 3
+BLOCK_BYTES = 4096
+
+
+class Matcher(SequenceMatcher[Hashable]):
+    """difflib takes cubic time on many similar lines. Once its allowance is spent, this finds no more in common."""
+
+    def __init__(self, old: Sequence[Hashable], new: Sequence[Hashable]) -> None:
+        super().__init__(None, old, new)
+        counts, popular = Counter(new), len(new) // 100 + 1 if len(new) >= 200 else len(new)  # those it passes over
+        self._costs = [0, *accumulate(1 + counts[line] * (counts[line] <= popular) for line in old)]
+        self._allowance = MAX_COMPARISONS
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        if (cost := self._costs[-1 if ahi is None else ahi] - self._costs[alo]) > self._allowance:
+            return Match(alo, blo, 0)
+        self._allowance -= cost
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def shown(data: bytes) -> str:
+    """A byte that is not UTF-8 is written as `\\xNN`, which an edit or a write takes back."""
+    return data.decode(errors="backslashreplace")
+
+
+def line_count(data: bytes) -> int:
+    return data.count(b"\n") + (data[-1:] not in (b"\n", b""))
+
+
+def changed_lines(old: bytes, new: bytes) -> tuple[int, int]:
+    """The first and the last line of `new` that differ, counted from 1."""
+    start, end = _shared_ends(old, new)
+    return new.count(b"\n", 0, start) + 1, new.count(b"\n", 0, max(start, len(new) - end - 1)) + 1
+
+
+def unified(name: str, old: bytes | None, new: bytes) -> str:
+    """For people to read."""
+    out = bytearray(f"--- {'/dev/null' if old is None else name}\n+++ {name}\n".encode())
+    lines, total = _hunks(*_differing(old or b"", new))
+    for line in lines:
+        if len(out) + len(line) > MAX_CHARACTERS:
+            out += f"\\ {total:,} more lines of this diff are not shown\n".encode()
+            break
+        out += line
+        total -= 1
+    return shown(bytes(out)).replace("\r\n", "\n")
+
+
+def _differing(old: bytes, new: bytes) -> tuple[int, bytes, bytes]:
+    """How many lines at the start need no comparing, and the part of each that does, with some context."""
+    start, end = _shared_ends(old, new)
+    for _ in range(CONTEXT_LINES + 1):
+        start = old.rfind(b"\n", 0, max(0, start))
+    for _ in range(2 * CONTEXT_LINES):
+        end = len(old) - (old.find(b"\n", len(old) - end) + 1 or len(old))
+    return old.count(b"\n", 0, start + 1), old[start + 1 : len(old) - end], new[start + 1 : len(new) - end]
+
+
+def _shared_ends(old: bytes, new: bytes) -> tuple[int, int]:
+    start = shared(old, new)
+    return start, shared(old[start:][::-1], new[start:][::-1])
+
+
+def shared(one: Sequence[object], other: Sequence[object]) -> int:
+    """For how long they start alike."""
+    at, most = 0, min(len(one), len(other))
+    for step in (BLOCK_BYTES, 1):
+        while at + step <= most and one[at : at + step] == other[at : at + step]:
+            at += step
+    return at
+
+
+def _hunks(start: int, old: bytes, new: bytes) -> tuple[Iterable[bytes], int]:
+    """Their lines, and how many those are."""
+    removed, added = line_count(old), line_count(new)
+    if removed + added > MAX_COMPARED_LINES:
+        heading = _heading(start, removed, start, added)
+        return chain([heading], _marked(b"-", io.BytesIO(old)), _marked(b"+", io.BytesIO(new))), 1 + removed + added
+    before, after = io.BytesIO(old).readlines(), io.BytesIO(new).readlines()
+    out = []
+    for hunk in Matcher(before, after).get_grouped_opcodes(CONTEXT_LINES):
+        (_, a, _, b, _), (_, _, a_end, _, b_end) = hunk[0], hunk[-1]
+        out.append(_heading(start + a, a_end - a, start + b, b_end - b))
+        for kind, a, a_end, b, b_end in hunk:
+            out += _marked(b" " if kind == "equal" else b"-", before[a:a_end])
+            out += _marked(b"+", [] if kind == "equal" else after[b:b_end])
+    return out, len(out)
+
+
+def _heading(a: int, removed: int, b: int, added: int) -> bytes:
+    return b"@@ -%d,%d +%d,%d @@\n" % (a + (removed > 0), removed, b + (added > 0), added)
+
+
+def _marked(mark: bytes, lines: Iterable[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        ending = b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n"
+        yield mark + line.removeprefix(BOM_UTF8) + ending
