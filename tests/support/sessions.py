@@ -6,7 +6,7 @@ import threading
 
 from midturn import MemoryStore, Step, ToolContext, tool
 from midturn.events import Record
-from midturn.testing import Gate
+from midturn.testing import Gate, ScriptedModel
 
 
 def held(name="slow", output="", result="finished", **traits):
@@ -114,3 +114,15 @@ def crashed(store, id):
     copy = MemoryStore()
     copy.journals[id] = bytearray(store.journals[id])
     return copy
+
+
+class Limited(ScriptedModel):
+    """The replies with the numbers `at_limit` end at the output limit."""
+
+    def __init__(self, *replies, at_limit, **options):
+        super().__init__(*replies, **options)
+        self.at_limit = at_limit
+
+    async def stream(self, request, draft):
+        finish = await super().stream(request, draft)
+        return "length" if len(self.requests) - 1 in self.at_limit else finish

@@ -1,0 +1,122 @@
+"""A reply that is no answer is never success, and nothing in the history blocks a session for good."""
+
+import pytest
+
+from midturn import Image, ModelError, Step, ToolError, tool
+from midturn.core.turn import symptoms
+from midturn.events import Simplified, TurnEnded
+from midturn.testing import ScriptedModel, call, think
+from support.sessions import Limited, instant, outcomes, records
+
+AS_TEXT = [
+    '<tool_call>\n{"name": "quick", "arguments": {}}\n</tool_call>',
+    "I will look.\n<function=quick>\n<parameter=path>a</parameter>\n</function>",
+    '<function_calls><invoke name="quick"></invoke></function_calls>',
+    '[TOOL_CALLS][{"name": "quick", "arguments": {}}]',
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>quick",
+    '```json\n{"name": "quick", "parameters": {}}\n```',
+    '```xml\n<tool_call>{"name": "quick"}</tool_call>\n```',
+]
+
+
+@tool
+async def broken(path: str = "") -> str:
+    raise ToolError(f"No such thing: {path}")
+
+
+@pytest.mark.parametrize("bad", ["", " \n", [think("only a thought")], *AS_TEXT])
+async def test_a_reply_that_is_no_answer_gets_one_more_chance(start, bad):
+    model = ScriptedModel(bad, "The answer.", bad, bad)
+    session = await start(model, instant())
+    assert (await session.run("first")).text == "The answer."
+    assert len(model.requests[1].history) > len(model.requests[0].history)
+
+    result = await session.run("second")
+    assert (result.reason, result.cause) == ("error", "stuck" if bad in AS_TEXT else "empty")
+    assert len(model.requests) == 4 and not session.pending()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'The template writes `<tool_call>{"name": "quick"}</tool_call>` for a call.',
+        'It looks like this:\n```\n<tool_call>{"name": "quick"}</tool_call>\n```',
+        '{"name": "Ada", "arguments": 3}',
+        '<tool_call>{"name": "not_offered"}</tool_call>',
+    ],
+)
+def test_talk_about_calls_is_an_answer(text):
+    assert not symptoms.is_call_as_text(text, ["quick"])
+
+
+@pytest.mark.parametrize("circle", [["a"], ["a", "b"], ["a", "b", "c"]])
+async def test_going_round_in_failing_calls_is_pointed_out_and_then_ended(start, circle):
+    model = ScriptedModel(*[call("broken", path=path) for path in circle] * 20)
+    session = await start(model, broken)
+    result = await session.run("go")
+    assert (result.reason, result.cause, len(model.requests)) == ("error", "stuck", 8 * len(circle))
+    assert model.text().count("same calls") == 1 and "same calls" in model.text(3 * len(circle))
+
+
+async def test_calls_that_differ_or_succeed_are_not_ended(start):
+    model = ScriptedModel(*[call("broken", path=str(n)) for n in range(10)], *[call("quick")] * 20)
+    session = await start(model, broken, instant())
+    assert (await session.run("go")).reason == "done" and model.text().count("same calls") == 1
+
+
+async def test_text_that_loops_to_the_limit_is_trimmed_and_asked_again_once(start):
+    rambling = "Let me see. " + "I will check the file. " * 500
+    model = Limited(rambling, "The answer.", rambling, rambling, at_limit={0, 2, 3})
+    session = await start(model)
+    assert (await session.run("go")).text == "The answer."
+    assert 0 < model.text().count("I will check") < 4
+    assert (await session.run("again")).cause == "stuck"
+
+
+async def test_a_long_answer_that_reaches_the_limit_is_kept_and_says_so(start):
+    text = " ".join(map(str, range(2000)))
+    result = await (await start(Limited(text, at_limit={0}))).run("count")
+    assert (result.reason, result.cause, result.text) == ("limit", "length", text)
+
+
+async def test_a_refused_image_is_left_out_for_good(start):
+    def reply(request):
+        has_image = any(getattr(entry, "images", ()) for entry in request.history)
+        return ModelError("Could not process image.", "image") if has_image else "Seen."
+
+    session = await start(ScriptedModel(reply))
+    await session.send("look", images=[Image("image/png", "aGk=")])
+    assert (await session.wait()).text == "Seen."
+    await session.close()
+    session = await start(model := ScriptedModel(reply), id=session.id)
+    assert (await session.run("again")).text == "Seen."
+    assert len(model.requests) == 1 and "look" in model.text() and len(records(session, Simplified)) == 1
+
+
+async def test_a_refused_call_is_retold_as_text(start):
+    model = ScriptedModel(["Looking.", call("quick")], ModelError("Bad tool_use id.", "call"), "Done.")
+    session = await start(model, instant(result="THE-RESULT"))
+    assert (await session.run("go")).text == "Done."
+    assert not outcomes(session) and "THE-RESULT" in model.text() and "Looking." in model.text()
+
+
+async def test_a_remedy_with_nothing_to_remedy_is_a_failure(start):
+    session = await start(model := ScriptedModel(ModelError("Bad image.", "image")))
+    result = await session.run("go")
+    assert (result.cause, result.detail, len(model.requests)) == ("model", "Bad image.", 1)
+
+
+@pytest.mark.parametrize(("kind", "tries"), [("fatal", 1), ("transient", 2)])
+async def test_the_fallback_takes_over_for_one_turn(start, kind, tries):
+    first = ScriptedModel(*[ModelError("Down.", kind)] * tries, "From the first.", name="first")
+    second = ScriptedModel(call("quick"), "From the second.", name="second")
+    session = await start(first, instant(), fallback=second)
+    assert (await session.run("one")).text == "From the second."
+    assert (await session.run("two")).text == "From the first."
+    assert [step.model for step in session.history() if isinstance(step, Step)] == ["second", "second", "first"]
+
+
+async def test_when_the_fallback_fails_too_the_turn_does(start):
+    session = await start(ScriptedModel(ModelError("One.")), fallback=ScriptedModel(ModelError("Two."), name="second"))
+    await session.run("go")
+    assert [(end.cause, end.detail) for end in records(session, TurnEnded)] == [("model", "Two.")]
