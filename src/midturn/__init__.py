@@ -11,6 +11,7 @@ import importlib
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from midturn.agent import Agent as Agent
+    from midturn.coding import coding_agent as coding_agent
     from midturn.core.base.errors import Cancelled as Cancelled
     from midturn.core.base.errors import Closed as Closed
     from midturn.core.base.errors import Conflict as Conflict
@@ -28,27 +29,36 @@ if TYPE_CHECKING:
     from midturn.core.types.hooks import Hooks as Hooks
     from midturn.core.types.hooks import NextStep as NextStep
     from midturn.core.types.hooks import StepInfo as StepInfo
+    from midturn.core.types.messages import Call as Call
     from midturn.core.types.messages import Image as Image
     from midturn.core.types.messages import Message as Message
     from midturn.core.types.messages import Prompt as Prompt
     from midturn.core.types.messages import Result as Result
     from midturn.core.types.messages import Step as Step
+    from midturn.core.types.messages import Text as Text
+    from midturn.core.types.messages import Thinking as Thinking
+    from midturn.core.types.messages import Todo as Todo
     from midturn.core.types.messages import TurnResult as TurnResult
     from midturn.core.types.messages import Usage as Usage
+    from midturn.core.types.model import Draft as Draft
     from midturn.core.types.model import Model as Model
+    from midturn.core.types.model import Request as Request
+    from midturn.core.types.model import ToolSpec as ToolSpec
     from midturn.core.types.setup import Limits as Limits
     from midturn.core.types.setup import Steering as Steering
     from midturn.core.types.store import Listing as Listing
     from midturn.core.types.store import Log as Log
     from midturn.core.types.store import Store as Store
+    from midturn.core.types.tool import Tool as Tool
     from midturn.core.types.tool import ToolContext as ToolContext
 
 _MODULES = {
     "agent": "Agent",
+    "coding": "coding_agent",
     "core.base.errors": "Cancelled Closed Conflict Invalid MidturnError ModelError NotFound SetupError StorageError "
     "ToolError",
-    "core.types.messages": "Image Message Prompt Result Step TurnResult Usage",
-    "core.types.model": "Model",
+    "core.types.messages": "Call Image Message Prompt Result Step Text Thinking Todo TurnResult Usage",
+    "core.types.model": "Draft Model Request ToolSpec",
     "core.session.session": "Session",
     "core.types.hooks": "Hooks NextStep StepInfo",
     "core.types.setup": "Limits Steering",
@@ -56,7 +66,7 @@ _MODULES = {
     "core.journal.memory_store": "MemoryStore",
     "core.types.store": "Listing Log Store",
     "core.types.function": "tool",
-    "core.types.tool": "ToolContext",
+    "core.types.tool": "Tool ToolContext",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import os
 import sys
@@ -9,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from midturn.core.base.errors import SetupError
+from midturn.core.base.errors import Invalid, SetupError
 from midturn.core.journal.file_store import FileStore
 from midturn.core.session.lifecycle import open_session
 from midturn.core.session.opening import Opening
@@ -19,7 +20,7 @@ from midturn.core.session.session import Session
 from midturn.core.types.checkpoints import Checkpoints
 from midturn.core.types.function import FunctionTool
 from midturn.core.types.hooks import Hooks
-from midturn.core.types.messages import Entry
+from midturn.core.types.messages import Entry, Prompt, Step, T, Text, TurnResult
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Attachment, Limits, Setup, Steering
 from midturn.core.types.store import Store
@@ -28,7 +29,9 @@ from midturn.core.types.tool import Tool
 if TYPE_CHECKING:
     import pydantic_ai.models
 
-    AnyModel = Model | pydantic_ai.models.Model | str
+    AnyModel: TypeAlias = Model | pydantic_ai.models.Model | str
+else:
+    AnyModel = Model | str
 
 
 class Agent:
@@ -59,10 +62,10 @@ class Agent:
         names = [tool.name for tool in given]
         if twice := {name for name in names if names.count(name) > 1}:
             raise SetupError(f"Two tools are named {twice.pop()!r}. Give one another name with @tool(name=...).")
-        store = store or FileStore()
+        store = self.store = store or FileStore()
         folder = Path(folder).resolve()
         given_outright: dict[Literal["model", "effort"], object] = {"model": model, "effort": effort}
-        self._setup = Setup(
+        self._given = Setup(
             model=_model(model),
             fallback=None if fallback is None else _model(fallback),
             insists=[name for name, value in given_outright.items() if value is not None],
@@ -79,25 +82,64 @@ class Agent:
             transports=transports_for(store),
         )
 
+    @property
+    def _setup(self) -> Setup:
+        return self._given
+
     def session(
         self,
         id: str | None = None,
         *,
         create: bool = False,
         metadata: Mapping[str, Any] | None = None,
-        history: Iterable[Entry] = (),
+        history: Iterable[Entry | Mapping[str, str]] = (),
         deps: Any = None,
         model: AnyModel | None = None,
     ) -> AbstractAsyncContextManager[Session]:
         """Start a session, or reopen that one, for the length of an `async with`.
 
-        With `create`, an id that is not known yet starts a session. `metadata` and `history` go into a new one only.
+        With `create`, an id that is not known yet starts a session. `metadata` and `history` go into a new one only;
+        the history's entries may be `{"role": "user" or "assistant", "content": text}`.
         `deps` is for tools to read, and is not stored. `model` replaces the agent's, and may hold another key.
         """
-        setup = dataclasses.replace(self._setup, deps=deps)
-        if model is not None:
-            setup = dataclasses.replace(setup, model=_model(model), insists={*setup.insists, "model"})
-        return open_session(setup, Opening(id, create, metadata, tuple(history)))
+        return self._open(Opening(id, create, metadata, tuple(map(_entry, history))), deps=deps, model=model)
+
+    async def run(
+        self, text: str, *, output: type[T] | dict[str, Any] | None = None, deps: Any = None
+    ) -> TurnResult[T]:
+        """One turn in a new session, in which nobody is there to answer an approval."""
+        async with self.session(deps=deps) as session:
+            session.set_attended(False)
+            return await session.run(text, output=output, jobs=True)
+
+    def run_sync(self, text: str, *, output: type[T] | dict[str, Any] | None = None, deps: Any = None) -> TurnResult[T]:
+        """The same, for a program with no event loop."""
+        if asyncio._get_running_loop():
+            raise SetupError("An event loop is running here. Use `await agent.run(...)`.")
+        return asyncio.run(self.run(text, output=output, deps=deps))
+
+    def _open(
+        self, opening: Opening, *, deps: Any = None, model: AnyModel | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        return open_session(for_session(self._setup, deps, model), opening)
+
+
+def for_session(setup: Setup, deps: Any, model: AnyModel | None) -> Setup:
+    if model is not None:
+        found = setup.find_model(model) if isinstance(model, str) else _model(model)
+        setup = dataclasses.replace(setup, model=found, insists={*setup.insists, "model"})
+    return dataclasses.replace(setup, deps=deps)
+
+
+def _entry(given: Entry | Mapping[str, str]) -> Entry:
+    match given:
+        case Prompt() | Step():
+            return given
+        case {"role": "user", "content": str(text)}:
+            return Prompt(text)
+        case {"role": "assistant", "content": str(text)} if "tool_calls" not in given:
+            return Step((Text(text),) if text.strip() else ())
+    raise Invalid(f"A history holds Prompts, Steps, and user or assistant messages of text, but not {given!r:.200}.")
 
 
 def transports_for(store: Store) -> list[Attachment]:

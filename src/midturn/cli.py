@@ -89,8 +89,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if args.resume and len(args.resume.split()) > 1:  # `midturn -c "go on"`: no id has a space
         args.task, args.resume = [args.resume, *args.task], ""
     args.task = " ".join(args.task) or None
-    if args.print and args.task is None:
-        parser.error('-p needs a task, as in: midturn -p "fix the failing test"')
+    for_scripts = {"--stdin": args.stdin, "--result": args.result, "--output-schema": args.output_schema}
+    if not args.print and (flag := next((flag for flag, given in for_scripts.items() if given), None)):
+        parser.error(f"{flag} goes with -p")
+    if args.result and args.json:
+        parser.error("give either --result or --json")
     args.module = "headless" if args.print or args.json or not (os.isatty(0) and os.isatty(1)) else "interactive"
     return args
 
@@ -106,11 +109,16 @@ def main_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("task", nargs="*", metavar="TASK", help="the first message")
-    parser.add_argument("-p", "--print", action="store_true", help="do TASK, print the answer and exit")
+    parser.add_argument(
+        "-p", "--print", action="store_true", help="do TASK, or what is piped in; print the answer and exit"
+    )
     parser.add_argument(
         "-c", "--continue", dest="resume", nargs="?", const="", metavar="ID", help="continue the latest session, or ID"
     )
     parser.add_argument("--json", action="store_true", help="print events as JSON; without -p, read commands too")
+    parser.add_argument("--stdin", action="store_true", help="with -p: add standard input to TASK")
+    parser.add_argument("--result", action="store_true", help="with -p: print the outcome as one JSON object")
+    parser.add_argument("--output-schema", metavar="FILE", help="with -p: answer in JSON that fits this schema")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     _add_agent_options(parser)
     return parser

@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+import typing
 from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
 from midturn import models
-from midturn.agent import checkpoints_for, transports_for
+from midturn.agent import Agent, AnyModel, checkpoints_for, for_session, transports_for
 from midturn.core.base.errors import NotFound, SetupError
 from midturn.core.base.threads import call, in_thread
 from midturn.core.journal.file_store import FileStore
-from midturn.core.journal.listing import listings
+from midturn.core.journal.listing import find_listing, listings
 from midturn.core.session.lifecycle import open_session
 from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
 from midturn.core.types.hooks import Hooks
+from midturn.core.types.messages import Mode
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
+from midturn.core.types.store import Store
 from midturn.core.types.tool import ToolContext
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
@@ -53,8 +58,26 @@ def has_model(options: Options, settings: Settings) -> bool:
     return choose_model(options, settings) is not None
 
 
-class CodingAgent:
-    """It opens sessions for the surfaces, as their `Host`."""
+def coding_agent(
+    folder: str | os.PathLike[str] = ".",
+    *,
+    model: Model | str | None = None,
+    mode: Mode | None = None,
+    effort: str | None = None,
+    yes: bool = False,
+    store: Store | None = None,
+) -> Agent:
+    """The agent of the `midturn` program: its tools, rules, prompt and config. The arguments are as its flags."""
+    if mode not in (None, *typing.get_args(Mode)):
+        raise SetupError(f"The mode is 'ask', 'auto' or 'plan', not {mode!r}.")
+    if not Path(folder).is_dir():
+        raise SetupError(f"{folder} is not a folder.")
+    options = Options(model=model if isinstance(model, str) else None, mode=mode, effort=effort, yes=yes)
+    return CodingAgent(options, folder=Path(folder), model=None if isinstance(model, str) else model, store=store)
+
+
+class CodingAgent(Agent):
+    """Each session gets a `Setup` from its own folder's config. To the surfaces, this is their `Host`."""
 
     def __init__(
         self,
@@ -62,11 +85,11 @@ class CodingAgent:
         *,
         folder: Path | None = None,
         model: Model | None = None,
-        store: FileStore | None = None,
+        store: Store | None = None,
         settings: Settings | None = None,
     ) -> None:
         self.folder = (folder or Path.cwd()).resolve()
-        self.store = store or FileStore()
+        self.store: Any = store or FileStore()
         self.settings = settings or config.load(self.folder)
         self.attended = True
         self._options = options
@@ -74,32 +97,49 @@ class CodingAgent:
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
 
-    def session_to_continue(self, asked: str | None) -> str | None:
-        """`asked` is an id, "" for the folder's latest, or None for a new session."""
+    @property
+    def _setup(self) -> Setup:
+        return self._setup_for(self.folder, self.settings, self.model, self.settings.mcp_servers)
+
+    def session_to_continue(self, asked: str | None, task: str | None) -> tuple[str | None, str | None]:
+        """The session and the task. `asked` is what followed `-c`: an id, nothing, or a task of one word."""
+        if asked and task is None and not re.fullmatch("[0-9a-f]{8,}", asked) and not find_listing(self.store, asked):
+            asked, task = "", asked
         if asked != "":
-            return asked
+            return asked, task
         for listing in listings(self.store, self.folder):
             if listing.title:
-                return listing.id
+                return listing.id, task
         raise NotFound("There is no session to continue in this folder. Start one by leaving out -c.")
 
-    @contextlib.asynccontextmanager
-    async def open(
+    def open(
         self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
+    ) -> AbstractAsyncContextManager[Session]:
+        return self._open(Opening(id), folder=folder, mcp_servers=mcp_servers)
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        opening: Opening,
+        *,
+        deps: Any = None,
+        model: AnyModel | None = None,
+        folder: Path | None = None,
+        mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> AsyncIterator[Session]:
-        settings, model = self.settings, self.model
+        id, settings, usual = opening.id, self.settings, self.model
         folder = await in_thread(self._folder_for, id, folder) if id or folder else self.folder
         if folder != self.folder:
             settings = await in_thread(config.load, folder)
-            model = self._model_for(settings)
-        setup = self._setup(folder, settings, model, {**settings.mcp_servers, **(mcp_servers or {})})
-        async with open_session(setup, Opening(id)) as session:
+            usual = self._model_for(settings)
+        setup = self._setup_for(folder, settings, usual, {**settings.mcp_servers, **(mcp_servers or {})})
+        async with open_session(for_session(setup, deps, model), opening) as session:
             for warning in settings.warnings:
                 session.warn(warning)
             yield session
 
     def _folder_for(self, id: str | None, asked: Path | None) -> Path:
-        listing = self.store.listing(id) if id else None
+        listing = find_listing(self.store, id) if id else None
         began = Path(listing.folder) if listing and listing.folder else None
         folder = began if began and began.is_dir() else asked or self.folder
         if not folder.is_dir():
@@ -111,7 +151,7 @@ class CodingAgent:
             return model
         raise SetupError(models.missing_model_advice(os.environ))
 
-    def _setup(self, folder: Path, settings: Settings, model: Model, servers: Mapping[str, McpServer]) -> Setup:
+    def _setup_for(self, folder: Path, settings: Settings, model: Model, servers: Mapping[str, McpServer]) -> Setup:
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)

@@ -46,7 +46,7 @@ def test_a_server_that_is_down_is_named(run, home):
         (["-p", "go", "-c", "nobody"], "no session 'nobody'"),
         (["-p", "go", "-c", "../../etc/passwd"], "no session"),
         (["-p", "go", "-c"], "no session to continue"),
-        (["-p", "go", "-c", "future"], "format 2"),
+        (["-p", "go", "-c", "future"], "format 99"),
         (["-p", "go", "--tools", "bahs"], "which is no tool"),
         (["-p", "go", "--max-steps", "0"], "above zero"),
         (["-p", " "], "empty"),
@@ -56,7 +56,7 @@ def test_a_server_that_is_down_is_named(run, home):
 )
 def test_a_mistake_exits_2(run, server, home, args, words):
     (home / "sessions").mkdir()
-    (home / "sessions/future.jsonl").write_text('{"type":"created","format":2,"id":"future","folder":"/"}\n')
+    (home / "sessions/future.jsonl").write_text('{"type":"created","format":99,"id":"future","folder":"/"}\n')
     done = run(*args)
     assert (done.returncode, words in done.stderr, server.requests) == (2, True, [])
 

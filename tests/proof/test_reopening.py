@@ -92,7 +92,9 @@ COMMANDS = st.one_of(
     commands("effort", "high", "default"),
     commands("set_mode", "ask", "auto", "plan"),
     commands("rewind", 0, -1),
-    st.one_of(commands("ask", "why?"), *map(commands, ["stop", "pause", "resume", "redo", "compact", "share", "withdraw"])),
+    st.one_of(
+        commands("ask", "why?"), *map(commands, ["stop", "pause", "resume", "redo", "compact", "share", "withdraw"])
+    ),
 )
 
 
@@ -125,11 +127,19 @@ async def check(world, steps):
         async with world.agent(source).session(id) as reopened:
             view = reopened.view()
             assert lasting(view) == lasting(stored)
-            assert (view.model, view.effort, view.mode, view.todos) == (before.model, before.effort, before.mode, before.todos)
+            assert (view.model, view.effort, view.mode, view.todos) == (
+                before.model,
+                before.effort,
+                before.mode,
+                before.todos,
+            )
             assert view.approval == (before.approval if id == live.id else None)
             assert reopened.transcript()[1 : len(transcript)] == transcript[1:]
             if quiet:  # closing had nothing to end
-                assert (lasting(view), reopened.request()) == (replace(lasting(before), id=id), replace(request, session_id=id))
+                assert (lasting(view), reopened.request()) == (
+                    replace(lasting(before), id=id),
+                    replace(request, session_id=id),
+                )
             if source is store and id == live.id:
                 assert reopened.request() == live.request()
                 assert lasting(view) == replace(lasting(closed), can_resume=view.can_resume, pending=view.pending)

@@ -4,6 +4,7 @@ import pytest
 
 from midturn.core.journal.file_store import FileStore
 from midturn.core.session.lifecycle import open_session
+from midturn.core.session.opening import Opening
 from midturn.core.types.events import CallEnded
 from midturn.core.types.setup import Setup, Steering
 from midturn.testing import ScriptedModel, call, next_event
@@ -72,7 +73,7 @@ def open_bench(folder):
             steering=Steering(min_elapsed_ms=0),
             resources=[supervisor.attach, *(box.attach for box in boxes)],
         )
-        async with open_session(setup, id) as session:
+        async with open_session(setup, Opening(id)) as session:
             yield Bench(session, model, supervisor)
 
     return open_bench

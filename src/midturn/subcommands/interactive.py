@@ -24,9 +24,9 @@ def main(args: Namespace) -> int:
         ask_for_model()
         settings = config.load(folder)
     host = CodingAgent(Options.of(args), folder=folder, settings=settings)
-    id = host.session_to_continue(args.resume)
+    id, task = host.session_to_continue(args.resume, args.task)
 
     async def run() -> int:
-        return await Terminal(host).run(id, args.task)
+        return await Terminal(host).run(id, task)
 
     return process.run(run())

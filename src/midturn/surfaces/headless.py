@@ -12,11 +12,12 @@ from midturn.core.base.errors import Invalid, MidturnError, TooLarge
 from midturn.core.session import commands
 from midturn.core.session.session import Session
 from midturn.core.types.events import Snapshot, TurnEnded
-from midturn.core.types.messages import Reason
+from midturn.core.types.messages import Reason, TurnResult
 from midturn.core.types.view import View
 from midturn.surfaces import pipes, process
 from midturn.surfaces.host import Host
 from midturn.surfaces.progress import Progress
+from midturn.surfaces.script import Script
 from midturn.surfaces.text import plain
 
 EXIT_STATUS: dict[Reason, int] = {"done": 0, "error": 1, "limit": 3, "stopped": 130}
@@ -27,12 +28,15 @@ _TOO_LONG = f"A line of input may be at most {commands.MAX_BYTES >> 20} MB."
 
 
 class Headless:
-    def __init__(self, host: Host, *, json: bool, read_input: bool) -> None:
+    def __init__(self, host: Host, *, json: bool, script: Script | None = None) -> None:
+        """Without a `script`, messages or commands are read from standard input."""
         self._host = host
         self._json = json
-        self._read_input = read_input
+        self._script = script
+        self._read_input = script is None
         self._out, self._err = pipes.Outlet(1), pipes.Outlet(2)
         self._status = 0
+        self._outcome: bytes | None = None
         self._work = anyio.CancelScope()
         self._output = anyio.CancelScope()
 
@@ -47,6 +51,8 @@ class Headless:
                 except* MidturnError as errors:
                     failure = _first(errors)
                 with anyio.CancelScope(deadline=self._output.deadline) as self._output:
+                    if self._outcome and not self._json and not failure:
+                        await self._out.write(self._outcome + b"\n")
                     await self._out.flush()
                     await self._err.flush()
                 writers.cancel_scope.cancel()
@@ -76,9 +82,13 @@ class Headless:
             await self._take_lines(session)
 
     async def _turn(self, session: Session, text: str) -> None:
-        await session.send(text, typed=True)
-        result = await session.wait(jobs=True)
-        self._status = self._status or EXIT_STATUS[result.reason]
+        script, since = self._script or Script(), session.view().seq
+        result: TurnResult = TurnResult(reason="stopped")
+        try:
+            result = await session.run(text, output=script.schema, jobs=True, typed=True, appendix=script.piped)
+            self._status = self._status or EXIT_STATUS[result.reason]
+        finally:  # also on a signal
+            self._outcome = script.outcome(session, result, since)
 
     async def _take_lines(self, session: Session) -> None:
         async for line in pipes.lines(0, commands.MAX_BYTES):
@@ -135,9 +145,14 @@ class Headless:
                 await self._err.print(f"warning: {plain(warning)}")
             if parked := sum(message.parked for message in start.pending):
                 await self._err.print(f"Parked from earlier, and not sent: {parked}. `midturn -c` shows them.")
-            progress = Progress(answers=False)
+            progress, in_words = Progress(answers=False), not (self._script and self._script.wants_json)
             async for event in session.events(start.seq):
-                if isinstance(event, TurnEnded) and event.reason in ("done", "limit") and event.text.strip():
+                if (
+                    in_words
+                    and isinstance(event, TurnEnded)
+                    and event.reason in ("done", "limit")
+                    and event.text.strip()
+                ):
                     await self._out.print(plain(event.text).strip("\n"))
                 if line := progress.line(event):
                     await self._err.print(line)

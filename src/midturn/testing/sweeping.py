@@ -19,6 +19,7 @@ from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
 from midturn.core.types.events import ApprovalAsked
 from midturn.core.types.messages import When
+from midturn.core.types.store import Store
 from midturn.testing.gates import PATIENCE_SECONDS
 from midturn.testing.points import at_every_point
 from midturn.testing.witness import Witness
@@ -32,6 +33,7 @@ async def sweep(
     task: Task,
     *,
     actions: Iterable[Action] = ("stop", "steer", "follow_up", "question", "close"),
+    store: Store | None = None,
 ) -> int:
     """Do each action at every scheduling point of a turn, one run a point. Returns the number of runs.
 
@@ -39,13 +41,14 @@ async def sweep(
     drives the session. Approvals are answered with yes. After each run the session is reopened and given another
     message. An `AssertionError` names the first run in which a request was invalid, a turn failed, a message was lost
     or repeated, a call's outcome was untrue, work began after a stop, or a task, thread, file or process was left.
+    So does a tool that crashes, or a call that cannot run. Journals are kept in `store`, by default in memory.
     """
-    await _Run(make_agent(), task).play()  # uncut, and so that whatever is loaded once is not taken for a leak
+    await _Run(make_agent(), store, task).play()  # uncut, and so that whatever is loaded once is not taken for a leak
     before = _resources()
     runs = 0
     for action in actions:
         for point in itertools.count():
-            run = _Run(make_agent(), task, action, point)
+            run = _Run(make_agent(), store, task, action, point)
             await run.play(before)
             if not run.cut:
                 break
@@ -54,9 +57,11 @@ async def sweep(
 
 
 class _Run:
-    def __init__(self, agent: Agent, task: Task, action: Action | None = None, point: int = -1) -> None:
+    def __init__(
+        self, agent: Agent, store: Store | None, task: Task, action: Action | None = None, point: int = -1
+    ) -> None:
         self.cut: asyncio.Task[None] | None = None
-        self._witness = Witness(agent._setup)
+        self._witness = Witness(agent._setup, store)
         self._task, self._action, self._point = task, action, point
         self._session: Session | None = None
         """While its points are being counted."""
@@ -76,6 +81,7 @@ class _Run:
 
     async def _visit(self, id: str | None, work: Callable[[Session], Awaitable[None]]) -> str:
         async with open_session(self._witness.setup, Opening(id)) as session:
+            self._witness.sessions.add(session.id)
             approving = asyncio.create_task(_approve_all(session))
             await work(session)
         await approving

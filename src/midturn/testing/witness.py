@@ -7,12 +7,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator
 
+from midturn.core.base.errors import MidturnError, describe
 from midturn.core.journal import codec
 from midturn.core.journal.memory_store import MemoryStore
 from midturn.core.types import events as e
 from midturn.core.types.messages import calls_in
 from midturn.core.types.model import Draft, Finish, Model, Request
 from midturn.core.types.setup import Setup
+from midturn.core.types.store import Store, completed
 from midturn.core.types.tool import Tool, ToolContext
 from midturn.testing.scripted import problem_in
 
@@ -20,10 +22,11 @@ from midturn.testing.scripted import problem_in
 class Witness(Model):
     """`setup` is the given one with its model and tools watched, and its journals kept in `store`."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, store: Store | None) -> None:
         self.name, self.secrets = setup.model.name, setup.model.secrets
         self.context_window = setup.model.context_window
-        self.store = MemoryStore()
+        self.store = completed(store or MemoryStore())
+        self.sessions: set[str] = set()
         self.acknowledged: list[str] = []
         self.starts = 0
         """Of calls, and of requests other than side questions."""
@@ -42,6 +45,7 @@ class Witness(Model):
 
     async def stream(self, request: Request, draft: Draft) -> Finish:
         self.starts += request.purpose != "question"
+        self.sessions.add(request.session_id)
         if problem := problem_in(request):
             self.noticed.append(f"a request is invalid: {problem}")
         return await self._model.stream(request, draft)
@@ -50,7 +54,12 @@ class Witness(Model):
         async def run(context: ToolContext) -> object:
             self.starts += 1
             self._began[context.call_id] += 1
-            value = await tool.run(context)
+            try:
+                value = await tool.run(context)
+            except Exception as error:
+                if not isinstance(error, MidturnError):
+                    self.noticed.append(f"{tool.name} crashed with {describe(error)}, which is no ToolError")
+                raise
             self._returned.add(context.call_id)
             return value
 
@@ -60,12 +69,13 @@ class Witness(Model):
 
     def problems(self) -> Iterator[str]:
         """To be asked once every session has closed, and all parked messages have been let go."""
-        records = [record for data in self.store.journals.values() for record in codec.decode(bytes(data))[0]]
+        journals = [codec.decode(self.store.read(id))[0] for id in sorted(self.sessions)]
+        records = [record for journal in journals for record in journal]
         yield from self.noticed
         yield from (f"a turn failed: {r.detail}" for r in records if isinstance(r, e.TurnEnded) and r.reason == "error")
         yield from self._of_messages(records)
-        for data in self.store.journals.values():
-            yield from self._of_calls(codec.decode(bytes(data))[0])
+        for journal in journals:
+            yield from self._of_calls(journal)
 
     def _of_messages(self, records: list[e.Record]) -> Iterator[str]:
         gone = Counter(message.id for r in records if isinstance(r, e.Delivered) for message in r.messages)
@@ -84,7 +94,9 @@ class Witness(Model):
             said = job_ends.get(ends[0].job_id or 0) if ends[0].result.outcome == "detached" else ends[0].result.outcome
             began, returned = self._began[call.id], call.id in self._returned
             true = ["ok"] if returned else ["interrupted", "error"] if began else ["not_started", "denied", "error"]
-            if said == "unknown":
+            if said == "error" and not began:
+                yield f"the script's call to {call.name} cannot run: {ends[0].result.text}"
+            elif said == "unknown":
                 yield f"{call.name} did not end when it was cancelled"
             elif began > 1 or said not in true:
                 yield f"{call.name} began {began} times and {'did' if returned else 'did not'} return, yet is {said}"

@@ -37,7 +37,7 @@ async def _write(context: ToolContext, todos: Annotated[list[Todo], Meta(max_len
     return f"{len(todos) - len(left)} of {len(todos)} done. Now: {current.content}"
 
 
-class _TodoWrite(FunctionTool):
+class _TodoWrite(FunctionTool[..., Any]):
     # Written out, since small models and some services do not follow a `$ref`.
     spec = ToolSpec(
         "todo_write",

@@ -1,7 +1,6 @@
 """A session against a store that fails, lies or loses its file."""
 
 import asyncio
-import contextlib
 
 import pytest
 

@@ -36,7 +36,11 @@ def leave(request, store):
 @pytest.fixture
 async def waiting(start, leave):
     """A session that was left while a refund awaited approval, and a way to reopen it."""
-    model, refund, after = ScriptedModel([call("refund"), call("after")], "Refunded."), instant("refund"), instant("after")
+    model, refund, after = (
+        ScriptedModel([call("refund"), call("after")], "Refunded."),
+        instant("refund"),
+        instant("after"),
+    )
     session = await start(model, refund, after, hooks=asking())
     events = session.events()
     await session.send("refund it", data={"user": "u7"})

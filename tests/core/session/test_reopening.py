@@ -161,7 +161,9 @@ async def test_who_is_asking_reaches_tools_also_after_a_reopening(store):
     assert model.requests[0].history == [*earlier, Prompt("refund it")] and "u7" not in model.text()
 
 
-@pytest.mark.parametrize("bad", [{"id": "../x"}, {"id": ""}, {"metadata": {"a": object()}}, {"metadata": {"a": "x" * 70_000}}])
+@pytest.mark.parametrize(
+    "bad", [{"id": "../x"}, {"id": ""}, {"metadata": {"a": object()}}, {"metadata": {"a": "x" * 70_000}}]
+)
 async def test_a_bad_id_or_metadata_starts_nothing(store, bad):
     with pytest.raises(Invalid):
         async with Agent(ScriptedModel(), store=store).session(**{"id": "fine", **bad}, create=True):

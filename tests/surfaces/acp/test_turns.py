@@ -172,12 +172,12 @@ def test_mentions_and_images_reach_the_model(server, start):
         {"type": "resource_link", "name": "a b.py", "uri": "file:///src/a%20b.py"},
         " with ",
         {"type": "resource", "resource": {"uri": "file:///src/c.md#L1:2", "text": "```\nunsaved\n```"}},
-        {"type": "image", "data": "aGk=", "mimeType": "image/png"},
+        {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"},
     )
     [request] = server.requests
     assert "compare /src/a b.py with /src/c.md#L1:2\n\n/src/c.md#L1:2:\n````\n```\nunsaved" in request.last_user_text
-    assert b"image/png;base64,aGk=" in request.raw
+    assert b"image/png;base64,iVBORw0KGgo=" in request.raw
     with pytest.raises(RequestError, match="no audio"):
-        editor.run({"type": "audio", "data": "aGk=", "mimeType": "audio/wav"})
+        editor.run({"type": "audio", "data": "iVBORw0KGgo=", "mimeType": "audio/wav"})
     editor.run("/usr is full")
     assert server.requests[-1].last_user_text.endswith("/usr is full")

@@ -15,8 +15,7 @@ from pathlib import Path
 from midturn.core.base import ids, paths
 from midturn.core.base.errors import Conflict, NotFound, StorageError
 from midturn.core.journal.listing import listing_of
-from midturn.core.journal.writer import Displaced
-from midturn.core.types.store import Listing, Log, Store
+from midturn.core.types.store import Displaced, Listing, Log, Store
 
 
 class FileStore(Store):

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterator
 from mmap import mmap
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-from midturn.core.base.errors import SetupError
+from midturn.core.base.errors import Conflict, NotFound, SetupError
 from midturn.core.base.secrets import storable
 from midturn.core.journal import codec
 from midturn.core.types import events as e
-from midturn.core.types.store import Listing, Store
+from midturn.core.types.store import Listing, Store, completed
 
 MAX_TITLE = 100
 _FIRST_LINES = 200
@@ -21,10 +21,20 @@ _LAST_LINES = 200
 
 def listings(store: Store, folder: Path | None = None, *, subagents: bool = False) -> Iterator[Listing]:
     """Those worth showing, latest first. Empty sessions are left out unless they are live."""
-    for found in store.list():
+    for found in completed(store).list():
         here = folder is None or found.folder == storable(str(folder))
         if here and (found.title or found.live) and (subagents or not found.parent):
             yield found
+
+
+def find_listing(store: Store, id: str) -> Listing | None:
+    """That of one session, if it exists. A store with a `listing` method need not read the journal for it."""
+    try:
+        if quick := getattr(store, "listing", None):
+            return cast("Listing | None", quick(id))
+        return listing_of(id, completed(store).read(id), 0, live=False)
+    except (NotFound, Conflict):
+        return None
 
 
 def listing_of(id: str, data: bytes | mmap, updated: float, *, live: bool) -> Listing:

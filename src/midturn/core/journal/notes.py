@@ -140,6 +140,14 @@ def job_ended(id: int, title: str, outcome: str, result: str, *, by_user: bool) 
     return f"[Job {id} ({'the user ran: ' * by_user}{title}) has ended: {outcome}]\n{result}"
 
 
+def answer_as(schema: str) -> str:
+    return f"When you are done, give your final answer as JSON alone. It must fit this JSON schema:\n{schema}"
+
+
+def misfit(why: str) -> str:
+    return f"[Your answer does not fit the schema: {why}. Give it again, as JSON alone.]"
+
+
 def files_rewound(paths: list[str]) -> str:
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""
     return f"[The user put these files back to another version: {', '.join(paths[:20])}{more}.]"

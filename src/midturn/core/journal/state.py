@@ -171,6 +171,7 @@ class State:
         match record:
             case e.Created():
                 self.created, self.format, self.given = record, record.format, record.given
+                self.chosen = e.Chosen(model=record.model, effort=record.effort) if record.model else None
             case e.Opened():
                 self._reopen(record)
             case e.Suspended():

@@ -13,16 +13,12 @@ from midturn.core.base.threads import in_thread
 from midturn.core.journal import codec
 from midturn.core.journal.feed import Feed
 from midturn.core.types.events import Queued, Record
-from midturn.core.types.store import Log
+from midturn.core.types.store import Displaced, Log
 
 GATHER_SECONDS = 0.001
 """A record that nobody waits for yet waits this long for others, so that they share one fsync."""
 FIRST_RETRY_SECONDS = 0.05
 LONGEST_RETRY_SECONDS = 1.0
-
-
-class Displaced(Exception):
-    """A log has lost what it held, and is empty now."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -114,6 +114,8 @@ def _create(runtime: Runtime, opening: Opening, given: dict[str, str]) -> None:
         folder=storable(str(runtime.setup.folder)),
         parent=runtime.parent.runtime.state.id if runtime.parent else None,
         metadata=checked_data(dict(opening.metadata or {}), "A session's metadata"),
+        model=runtime.setup.model.name,
+        effort=runtime.setup.effort,
         given=given,
     )
     runtime.journal.append(created)

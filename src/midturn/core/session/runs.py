@@ -1,17 +1,28 @@
-"""Waiting for a session to come to rest, and which turn's result is whose."""
+"""Waiting for a session to come to rest, which turn's result is whose, and answers of a given type."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from midturn.core.base.errors import StorageError
 from midturn.core.base.ids import new_id
-from midturn.core.journal.state import result_of
+from midturn.core.journal import notes
+from midturn.core.journal.state import State, result_of
 from midturn.core.session.runtime import Runtime
+from midturn.core.turn.endings import Failed
 from midturn.core.types.events import TurnEnded
+from midturn.core.types.hooks import Hooks, StepInfo
 from midturn.core.types.messages import TurnResult, When
+from midturn.core.types.shapes import Shape
+
+MAX_CORRECTIONS = 2
+
+_FENCED = re.compile(r"^```\w*\n(.*?)\n```", re.S | re.M)
 
 
 class _Runs(list[str]):
@@ -36,21 +47,67 @@ async def at_rest(runtime: Runtime, *, jobs: bool = False) -> TurnResult:
     return result
 
 
-async def run(runtime: Runtime, send: Callable[[When, str], Awaitable[object]]) -> TurnResult:
-    """The result of the last turn before the next `run` had its own."""
+async def run(
+    runtime: Runtime, send: Callable[[When, str], Awaitable[object]], shape: Shape | None, jobs: bool
+) -> TurnResult:
+    """The result of the last turn before the next `run` had its own, or with a `shape`, before any follow-up did."""
     runs: _Runs = runtime.locals.setdefault(_Runs, _Runs())
     runs.append(id := new_id())
     runs.waiting += 1
+    checks = [Hooks(turn_end=_Check(runtime.state, id, shape).turn_end)] if shape else []
+    runtime.hooks += checks
     try:
         await send("turn" if runs.waiting > 1 else "now", id)
-        result = await at_rest(runtime)
+        result = await at_rest(runtime, jobs=jobs)
         later = runs[runs.index(id) + 1 :]
     finally:
+        runtime.hooks[:] = [hooks for hooks in runtime.hooks if hooks not in checks]
         runs.waiting -= 1
         if not runs.waiting:
             runs.clear()
+
     conversation = runtime.state.conversation
-    if not (next_turn := next((point.turn for point in map(conversation.point, later) if point), None)):
+    if not (own := conversation.point(id)) and result.reason == "done":
+        return TurnResult(reason="stopped", detail="The message was withdrawn or undone.")
+    others = (p.turn for p in conversation.points if own and p.turn > own.turn and (shape or p.message.id in later))
+    if (next_turn := next(others, None)) and result.cause != "storage":
+        ends = (r for r in reversed(conversation.transcript) if isinstance(r, TurnEnded) and r.turn < next_turn)
+        result = next(map(result_of, ends), result)
+    if not shape or result.reason != "done":
         return result
-    ends = (r for r in reversed(conversation.transcript) if isinstance(r, TurnEnded) and r.turn < next_turn)
-    return next(map(result_of, ends), result) if result.cause != "storage" else result
+    try:
+        return replace(result, output=_parse(result.text, shape))
+    except ValueError as error:  # a hook ended the turn before it could be asked again
+        return replace(result, reason="error", cause="output", detail=_misfit(error))
+
+
+def instruction(shape: Shape) -> str:
+    return notes.answer_as(msgspec.json.encode(shape.schema).decode())
+
+
+class _Check:
+    def __init__(self, state: State, message_id: str, shape: Shape) -> None:
+        self._conversation, self._id, self._shape = state.conversation, message_id, shape
+        self._corrections = 0
+
+    async def turn_end(self, step: StepInfo) -> str | None:
+        own = self._conversation.point(self._id)
+        if not own or self._conversation.points[-1].turn != own.turn:
+            return None
+        try:
+            _parse(step.text, self._shape)
+        except ValueError as error:
+            if self._corrections == MAX_CORRECTIONS:
+                raise Failed("output", _misfit(error)) from None
+            self._corrections += 1
+            return notes.misfit(str(error))
+        return None
+
+
+def _parse(text: str, shape: Shape) -> Any:
+    fenced = _FENCED.findall(text)
+    return shape.parse(msgspec.json.decode(fenced[0] if len(fenced) == 1 else text))
+
+
+def _misfit(error: ValueError) -> str:
+    return f"The model's answer does not fit the schema: {error}."

@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import typing
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
 from typing import Any, Literal
 
 import anyio
@@ -23,8 +23,9 @@ from midturn.core.session import runs
 from midturn.core.session.handle import Handle
 from midturn.core.session.runtime import Runtime
 from midturn.core.session.timeline import Rewind
+from midturn.core.types import shapes
 from midturn.core.types.events import Event, ModeChanged, Paused, Record, Renamed, StatusChanged
-from midturn.core.types.messages import Entry, Image, Message, Mode, TurnResult, When
+from midturn.core.types.messages import Entry, Image, Message, Mode, T, TurnResult, When
 from midturn.core.types.model import Model, Request
 from midturn.core.types.view import Answer, JobInfo, Question, View
 
@@ -60,15 +61,19 @@ class Session:
         images: Sequence[Image] = (),
         data: Mapping[str, Any] | None = None,
         typed: bool = False,
+        appendix: str = "",
     ) -> Message:
         """Returns once the message is stored. If the session is idle, it starts a turn.
 
         `data` is for tools to read. A `typed` message comes from the user of the coding agent, so `@path` attaches.
+        The `appendix` follows the text as it is, and surfaces leave it out.
         """
         id, data = new_id() if id is None else id, dict(data) if isinstance(data, Mapping) else data
         message = Message(id=id, text=text, when=when, source=source, images=tuple(images), data=data)
         if typed and not self._state.mail.get(id):
             message = await self._live.outbox.prepared(message)
+        if appendix:
+            message = replace(message, text=f"{message.text}\n\n{appendix}", typed=text)
         self._live.inbox.accept(message)
         self._runtime.turns.advance()
         return await self._runtime.inbox.stored(id)
@@ -79,9 +84,27 @@ class Session:
     async def follow_up(self, text: str, id: str | None = None) -> Message:
         return await self.send(text, "turn", id)
 
-    async def run(self, text: str, *, data: Mapping[str, Any] | None = None, typed: bool = False) -> TurnResult:
-        """Send a message and wait. One that comes while another `run` waits is a follow-up, with its own result."""
-        return await runs.run(self._live, lambda when, id: self.send(text, when, id, data=data, typed=typed))
+    async def run(
+        self,
+        text: str,
+        *,
+        output: type[T] | dict[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
+        jobs: bool = False,
+        typed: bool = False,
+        appendix: str = "",
+    ) -> TurnResult[T]:
+        """`send`, then `wait`. One that comes while another `run` waits is a follow-up, with a result of its own.
+
+        With `output`, a type or a JSON schema, the answer is checked, and asked for again if it does not fit.
+        """
+        shape = None if output is None else shapes.of_type(output)
+        appendix = "\n\n".join(filter(None, (appendix, shape and runs.instruction(shape))))
+
+        def send(when: When, id: str) -> Awaitable[Message]:
+            return self.send(text, when, id, data=data, typed=typed, appendix=appendix)
+
+        return await runs.run(self._live, send, shape, jobs)
 
     async def edit(self, id: str, text: str | None = None, when: When | None = None, *, typed: bool = False) -> Message:
         """Change a pending message. Raises `Conflict` if it has gone."""

@@ -54,6 +54,8 @@ class Created(Record, kw_only=True):
     folder: str
     parent: str | None = None
     metadata: dict[str, Any] = {}
+    model: str | None = None
+    effort: str | None = None
     given: dict[str, str] = {}
     """The model, effort and mode that flags or arguments insisted on."""
 

@@ -2,47 +2,74 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
+import types
 import typing
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 import msgspec
 
 from midturn.core.base import threads
 from midturn.core.base.errors import ToolError
+from midturn.core.types import shapes
 from midturn.core.types.model import ToolSpec
 from midturn.core.types.tool import OnSteer, Tool, ToolContext
 
 _ARGS_SECTION = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*\n?|\n)*)", re.M)
 
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
 
-class FunctionTool(Tool):
-    def __init__(self, function: Callable[..., Any], name: str | None = None, **traits: Any) -> None:
+
+class FunctionTool(Tool, Generic[P, R]):
+    """It can still be called as the function was, also as a method."""
+
+    def __init__(self, function: Callable[P, R], name: str | None = None, **traits: Any) -> None:
         super().__init__(name or function.__name__, **traits)
+        functools.update_wrapper(self, function, updated=())
         self.function = function
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: FunctionTool[Concatenate[Any, Q], T], instance: object, owner: type) -> FunctionTool[Q, T]: ...
+    def __get__(self, instance: object, owner: type) -> FunctionTool[..., Any]:
+        if instance is None or "self" not in inspect.signature(self.function).parameters:
+            return self
+        method = types.MethodType(self.function, instance)
+        bound = FunctionTool(
+            method, self.name, on_steer=self.on_steer, read_only=self.read_only, parallel=self.parallel
+        )
+        bound.preview, bound.only_looks, bound.title = self.preview, self.only_looks, self.title
+        return bound
 
     @cached_property
     def spec(self) -> ToolSpec:
         description, described = _read_docstring(inspect.getdoc(self.function) or "")
-        schema = _object_schema(self._arguments)
+        # Through JSON, so that it equals the copy in a reopened journal.
+        schema = _for_services(msgspec.json.decode(msgspec.json.encode(self._shape.schema)))
         for name, text in described.items():
             if name in schema["properties"]:
                 schema["properties"][name].setdefault("description", text)
-        # Through JSON, so that it equals the copy in a reopened journal.
-        return ToolSpec(self.name, description or self.name, msgspec.json.decode(msgspec.json.encode(schema)))
+        return ToolSpec(self.name, description or self.name, schema)
 
     def parse(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
-            return msgspec.structs.asdict(msgspec.convert(arguments, self._arguments, strict=False))
-        except msgspec.ValidationError as error:
-            takes = ", ".join(f.name + ("" if f.required else "?") for f in msgspec.structs.fields(self._arguments))
+            parsed: dict[str, Any] = self._shape.parse(arguments)
+        except ValueError as error:
+            required = self.spec.parameters.get("required", ())
+            takes = ", ".join(name + "?" * (name not in required) for name in self.spec.parameters["properties"])
             raise ToolError(f"Bad arguments: {error}. Call it again as {self.name}({takes}).") from None
+        return parsed
 
     async def run(self, context: ToolContext) -> object:
         wanted = {name: context for name, hint in self._hints.items() if hint is ToolContext}
@@ -53,21 +80,23 @@ class FunctionTool(Tool):
         return typing.get_type_hints(self.function, include_extras=True)
 
     @cached_property
-    def _arguments(self) -> type[msgspec.Struct]:
-        fields: list[Any] = [
-            (name, self._hints.get(name, Any), msgspec.NODEFAULT if given.default is given.empty else given.default)
-            for name, given in inspect.signature(self.function).parameters.items()
-            if self._hints.get(name) is not ToolContext and given.kind not in (given.VAR_POSITIONAL, given.VAR_KEYWORD)
-        ]
-        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+    def _shape(self) -> shapes.Shape:
+        return shapes.of_parameters(
+            [
+                given.replace(kind=given.KEYWORD_ONLY, annotation=self._hints.get(name, Any))
+                for name, given in inspect.signature(self.function).parameters.items()
+                if self._hints.get(name) is not ToolContext
+                and given.kind not in (given.VAR_POSITIONAL, given.VAR_KEYWORD)
+            ]
+        )
 
 
 @overload
-def tool(function: Callable[..., Any], /) -> FunctionTool: ...
+def tool(function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 @overload
 def tool(
     *, name: str | None = None, on_steer: OnSteer = "detach", read_only: bool = False, parallel: bool | None = None
-) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a sync or async function. Its type hints and docstring become the schema.
 
@@ -86,14 +115,11 @@ def _read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
     return docstring.replace(section[0], "").strip(), {name: " ".join(text.split()) for name, text in entries}
 
 
-def _object_schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
-    """Services want the object itself at the top, where msgspec puts a reference to it."""
-    (top,), definitions = msgspec.json.schema_components([arguments])
-    schema: dict[str, Any] = definitions.pop(top["$ref"].rpartition("/")[2])
-    del schema["title"]
+def _for_services(schema: dict[str, Any]) -> dict[str, Any]:
+    schema.pop("title", None)
     for name, field in schema["properties"].items():
         # "X or null, null by default" only says that it is optional, and several services reject the union.
         kinds = [kind for kind in field.get("anyOf", ()) if kind != {"type": "null"}]
         if len(kinds) == 1 and field.get("default", ...) is None:
             schema["properties"][name] = kinds[0] | {k: v for k, v in field.items() if k not in ("anyOf", "default")}
-    return schema | {"$defs": definitions} if definitions else schema
+    return schema

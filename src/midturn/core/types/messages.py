@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    T = typing_extensions.TypeVar("T", default=Any)
+else:
+    T = TypeVar("T")
 
 Source = Literal["user", "system", "subagent-settled", "agent-message", "job-finished"]
 When = Literal["now", "step", "turn"]
@@ -137,7 +144,7 @@ class Step(Struct, frozen=True, tag="step", gc=False):
 Entry = Prompt | Step
 
 
-class TurnResult(Struct, frozen=True, kw_only=True):
+class TurnResult(Struct, Generic[T], frozen=True, kw_only=True):
     reason: Reason = "done"
     text: str = ""
     """The text of the turn's last reply."""
@@ -145,6 +152,8 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     """Which limit was reached, or what failed and what to do about it."""
     usage: Usage = Usage()
     cause: TurnCause | None = None
+    output: T | None = None
+    """The answer as the type that `run` asked for, if the turn is done."""
 
 
 def calls_in(parts: tuple[Part, ...]) -> list[Call]:

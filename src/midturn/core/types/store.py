@@ -12,6 +12,10 @@ from msgspec import Struct
 from midturn.core.base.errors import StorageError
 
 
+class Displaced(Exception):
+    """A log has lost what it held, and is empty now."""
+
+
 class Listing(Struct, frozen=True, kw_only=True):
     id: str
     folder: str

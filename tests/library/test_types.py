@@ -1,0 +1,187 @@
+"""Typed tools and typed answers."""
+
+import asyncio
+import dataclasses
+import inspect
+import json
+import subprocess
+import sys
+from datetime import date
+from typing import Annotated
+
+import msgspec
+import pytest
+from pydantic import BaseModel, Field, PositiveInt
+
+from midturn import Agent, MemoryStore, SetupError, coding_agent, tool
+from midturn.testing import Gate, ScriptedModel, call, sweep
+from support.mypy_check import assert_passes_mypy
+from support.sessions import results
+
+
+class Refund(BaseModel):
+    cents: int = Field(gt=0)
+    on: date = date(2026, 1, 1)
+
+
+@dataclasses.dataclass
+class Wrapped:
+    cents: PositiveInt
+
+
+def annotated(given: Annotated[int, Field(gt=0)]): ...
+def as_default(given: int = Field(gt=0)): ...
+def in_a_list(given: list[PositiveInt] | None = None): ...
+def a_model(given: Refund): ...
+def in_a_dataclass(given: Wrapped): ...
+
+
+@pytest.mark.parametrize(
+    ("function", "wrap"),
+    [
+        (annotated, lambda n: n),
+        (as_default, lambda n: n),
+        (in_a_list, lambda n: [n]),
+        (a_model, lambda n: {"cents": n}),
+        (in_a_dataclass, lambda n: {"cents": n}),
+    ],
+)
+async def test_a_constraint_is_offered_and_kept_wherever_it_stands(start, function, wrap):
+    calls = [call("it", given=wrap(-5)), call("it", given=wrap(5), more=1), call("it", given=wrap(5))]
+    session = await start(model := ScriptedModel(calls), tool(name="it")(function))
+    await session.run("go")
+    assert [result.outcome for result in results(session)] == ["error", "error", "ok"]
+    assert "greater than 0" in results(session)[0].text and "exclusiveMinimum" in str(model.requests[0].tools)
+
+
+async def test_a_model_goes_in_as_an_instance_and_comes_out_as_json(start):
+    async def double(refund: Refund) -> list[Refund]:
+        return [Refund(cents=refund.cents * 2, on=refund.on)]
+
+    session = await start(ScriptedModel(call("double", refund={"cents": 4, "on": "2026-03-02"})), double)
+    await session.run("go")
+    assert json.loads(results(session)[0].text) == [{"cents": 8, "on": "2026-03-02"}]
+
+
+def test_a_constraint_that_would_be_ignored_is_refused():
+    def mixed(refund: Refund, count: Annotated[int, msgspec.Meta(gt=0)]): ...
+
+    with pytest.raises(SetupError, match="mix"):
+        _ = tool(mixed).spec
+
+
+async def test_a_tool_is_still_its_function_and_may_be_a_method(start):
+    class Shop:
+        def __init__(self, name):
+            self.name = name
+
+        @tool(read_only=True)
+        def stock(self, item: str, count: int = 1) -> str:
+            """Look it up."""
+            return f"{self.name}: {count} {item}"
+
+    stock = Shop("north").stock
+    assert (stock("tea"), stock.__name__, stock.__doc__) == ("north: 1 tea", "stock", "Look it up.")
+    assert list(inspect.signature(stock).parameters) == list(stock.spec.parameters["properties"]) == ["item", "count"]
+    session = await start(ScriptedModel(call("stock", item="rice")), Shop("south").stock)
+    await session.run("go")
+    assert results(session)[0].text == "south: 1 rice"
+
+
+@dataclasses.dataclass
+class Plain:
+    cents: int
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (Refund, Refund(cents=5)),
+        (Plain, Plain(5)),
+        ({"type": "object", "properties": {"cents": {"type": "integer"}}}, {"cents": 5}),
+    ],
+)
+async def test_an_answer_that_does_not_fit_is_asked_for_again(start, output, expected):
+    model = ScriptedModel("Sure!", '{"cents": "five"}', 'Here:\n```json\n{"cents": 5}\n```', "a", "b", "c")
+    session = await start(model)
+    assert (await session.run("how much?", output=output)).output == expected
+    assert "cents" in model.text(0) and "cents" in model.requests[2].history[-1].text
+    assert session.messages()[0].typed == "how much?"
+
+    result = await session.run("again", output=output)
+    assert (result.reason, result.cause, result.output) == ("error", "output", None)
+    assert (await session.run("in words")).text == "done"
+
+
+async def test_a_typed_turn_takes_a_steer_and_leaves_a_follow_up_alone(start):
+    gate = Gate()
+    session = await start(model := ScriptedModel(['{"cents": ', gate], '{"cents": 7}', "In words."))
+
+    async def meanwhile():
+        await gate.reached()
+        await session.follow_up("then explain")
+        await session.steer("make it 7")
+
+    result, _ = await asyncio.gather(session.run("how much?", output=Refund), meanwhile())
+    assert result.output == Refund(cents=7) and len(model.requests) == 3
+
+
+def test_a_schema_is_never_fetched():
+    agent = Agent(ScriptedModel("{}"), store=MemoryStore())
+    result = agent.run_sync("go", output={"$ref": "http://127.0.0.1:9/schema.json"})
+    assert result.reason == "error" and "not in it" in result.detail
+
+
+def test_run_sync_imports_no_pydantic_and_mypy_knows_the_types(tmp_path):
+    (tmp_path / "program.py").write_text(
+        """
+import sys
+from typing import assert_type
+from midturn import Agent, MemoryStore, TurnResult, tool
+from midturn.testing import ScriptedModel, call
+
+@tool(read_only=True)
+def add(a: int, b: int) -> int:
+    return a + b
+
+assert_type(add(1, b=2), int)
+agent = Agent(ScriptedModel(call("add", a=1, b=2), "[3]"), tools=[add], store=MemoryStore())
+assert assert_type(agent.run_sync("go", output=list[int]).output, list[int] | None) == [3]
+plain = agent.run_sync("go")
+annotated: TurnResult = plain
+assert plain.text == "done" and "pydantic" not in sys.modules
+"""
+    )
+    subprocess.run([sys.executable, tmp_path / "program.py"], check=True)
+    assert_passes_mypy(tmp_path / "program.py")
+
+
+async def test_the_coding_agent_is_an_agent(tmp_path):
+    (tmp_path / "a.txt").write_text("THE-TEXT")
+    model = ScriptedModel([call("read_file", path="a.txt"), call("bash", command="touch made")])
+    result = await coding_agent(tmp_path, model=model, store=MemoryStore()).run("see @a.txt")
+    assert result.reason == "done" and str(tmp_path) in model.requests[0].system
+    assert "THE-TEXT" not in model.text(0) and "THE-TEXT" in model.text(1) and not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("made", "complaint"),
+    [(call("archive", name="x"), "crashed"), (call("arhcive"), "no tool"), (call("archive"), "Bad arguments")],
+)
+async def test_a_sweep_fails_on_a_call_that_cannot_work(made, complaint):
+    async def archive(name: str):
+        return name.nothing
+
+    with pytest.raises(AssertionError, match=complaint):
+        await sweep(lambda: Agent(ScriptedModel(made), tools=[archive]), "go")
+
+
+async def test_a_sweep_runs_on_the_store_that_it_is_given():
+    class Forgetful(MemoryStore):
+        def read(self, id):
+            return b"".join(line for line in super().read(id).splitlines(True) if b'"type":"delivered"' not in line)
+
+    assert await sweep(lambda: Agent(ScriptedModel()), "go", actions=["stop"], store=(store := MemoryStore()))
+    assert store.journals
+    with pytest.raises(AssertionError, match="left the inbox 0 times"):
+        await sweep(lambda: Agent(ScriptedModel()), "go", store=Forgetful())
