@@ -128,6 +128,12 @@ def for_session(setup: Setup, deps: Any, model: AnyModel | None) -> Setup:
     if model is not None:
         found = setup.find_model(model) if isinstance(model, str) else _model(model)
         setup = dataclasses.replace(setup, model=found, insists={*setup.insists, "model"})
+    # Whoever has set a tracer provider has loaded this module, so with tracing off nothing is imported.
+    trace = sys.modules.get("opentelemetry.trace")
+    if trace and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        from midturn.tracing import Tracer
+
+        setup = dataclasses.replace(setup, observer=Tracer)
     return dataclasses.replace(setup, deps=deps)
 
 

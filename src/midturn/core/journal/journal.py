@@ -19,6 +19,7 @@ from midturn.core.journal.feed import Feed
 from midturn.core.journal.state import State
 from midturn.core.journal.writer import Troubles, Writer
 from midturn.core.types.events import Event, Record, Warned, Withdrawn
+from midturn.core.types.observer import Observer
 from midturn.core.types.store import Log
 
 
@@ -34,6 +35,7 @@ class Journal:
         self.secrets = Secrets()
         """What is kept out of it."""
         self.changed = Signal()
+        self.observer = Observer()
         self.warnings: list[str] = []
         self.on_disowned: Callable[[], None] = lambda: None
         """Called if the store has given the session to another owner."""
@@ -57,6 +59,7 @@ class Journal:
         self.writer.add(record, codec.encode(record), refusable=refusable)
         self.feed.publish(record)
         self.state.apply(record)
+        self.observer.recorded(record)
         self.changed.fire()
 
     def publish(self, event: Event) -> None:

@@ -114,7 +114,7 @@ class Questions:
         while True:
             draft = Draft(partial(self._show, question.id))
             try:
-                await lease.run("a side question's answer", partial(self._requests.model.stream, request, draft))
+                await lease.run("a side question's answer", self._requests.attempt(request, draft))
                 return
             except ModelError as error:
                 if self._answers[question.id]:

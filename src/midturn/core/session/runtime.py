@@ -81,6 +81,7 @@ class Runtime:
         self.questions = Questions(journal, self.root, self.requests, self.budget, self.hooks, self.view)
         self.timeline: Timeline = Timeline(self.inbox, self.jobs, self.turns, None if parent else setup.checkpoints)
         journal.secrets.add(setup.secrets)
+        journal.observer = setup.observer(self.state.id)
         journal.on_disowned = partial(self.shut, hand_over=True)
 
     def require_open(self) -> None:

@@ -117,7 +117,7 @@ class Calls:
             return
 
         job.begin()
-        result = await job.conclude(partial(tool.run, context))
+        result = await turn.journal.observer.call(context, partial(job.conclude, partial(tool.run, context)))
 
         for hook in turn.hooks("after_call"):
             try:

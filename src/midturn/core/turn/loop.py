@@ -19,6 +19,7 @@ from midturn.core.types.hooks import NextStep
 
 
 async def run_turn(turn: Turn, requests: Requests, calls: Calls) -> Ending:
+    turn.journal.observer.turn_began()
     compactor = Compactor(turn, requests)
     replies = Replies(turn, requests, compactor)
     judge = Judge(turn, requests)

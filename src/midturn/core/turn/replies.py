@@ -42,7 +42,7 @@ class Replies:
         draft: Draft = Draft(lambda channel, text: self._show(draft, channel, text), turn.state.history.call_ids)
         turn.draft, turn.activity = draft, "waiting for the model"
         self._journal.publish(StepStarted(step=turn.budget.meter.steps + 1, model=model.name))
-        stream = partial(model.stream, requests.next(), draft)
+        stream = requests.attempt(requests.next(), draft)
         lease = turn.lease.start("the model's reply", stream, partial(self._record, draft, model.name))
 
         await self._journal.changed.until(lambda: lease.ended or turn.inbox.user_interrupts)

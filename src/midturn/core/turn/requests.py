@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from midturn.core.base.leases import Lease
 from midturn.core.journal.journal import Journal
 from midturn.core.turn.retries import Backoff
 from midturn.core.types.events import Chosen, Configured, Retrying
-from midturn.core.types.model import Model, Request
+from midturn.core.types.model import Draft, Finish, Model, Request
 from midturn.core.types.setup import Setup
 from midturn.core.types.tool import Tool
 
@@ -95,6 +97,10 @@ class Requests:
             effort=self.effort,
             session_id=self._state.id,
         )
+
+    def attempt(self, request: Request, draft: Draft) -> Callable[[], Awaitable[Finish]]:
+        """The work of sending it once, to the model that is in force now."""
+        return partial(self._journal.observer.request, self.model, request, draft)
 
     def backoff(self, *, announce: bool = True) -> Backoff:
         def publish(event: Retrying) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import anyio
 from msgspec.structs import replace
@@ -66,7 +65,7 @@ async def _ask(turn: Turn, requests: Requests, request: Request) -> str:
     while True:
         draft = Draft()
         try:
-            finish = await turn.lease.run("a summary", partial(requests.model.stream, request, draft))
+            finish = await turn.lease.run("a summary", requests.attempt(request, draft))
         except ModelError as error:
             await anyio.sleep(backoff.delay(error))
             continue

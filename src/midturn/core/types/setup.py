@@ -14,6 +14,7 @@ from midturn.core.types.checkpoints import Checkpoints
 from midturn.core.types.hooks import Hooks
 from midturn.core.types.messages import Image, Mode, Source
 from midturn.core.types.model import Model
+from midturn.core.types.observer import Observer
 from midturn.core.types.store import Store
 from midturn.core.types.tool import OnSteer, Tool, Toolbox
 
@@ -77,6 +78,8 @@ class Setup:
     only: Collection[str] | None = None
     """The names of the tools to offer, if not all."""
     deps: Any = None
+    observer: Callable[[str], Observer] = lambda _: Observer()
+    """It is given the id of each session, subagents too."""
     expand: Callable[[str], Awaitable[Expanded]] | None = None
     """Attaches what a typed message mentions. With nothing to look up, it must return without waiting."""
     hooks: Sequence[Hooks] = ()

@@ -1,0 +1,26 @@
+"""Watching a session's work from inside its own tasks, as a tracer must."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from midturn.core.types.events import Record
+from midturn.core.types.messages import Result
+from midturn.core.types.model import Draft, Finish, Model, Request
+from midturn.core.types.tool import ToolContext
+
+
+class Observer:
+    """One serves one session. This one watches nothing."""
+
+    def turn_began(self) -> None:
+        """Called in the turn's task, which has the context of its sender."""
+
+    def recorded(self, record: Record) -> None:
+        pass
+
+    def request(self, model: Model, request: Request, draft: Draft) -> Awaitable[Finish]:
+        return model.stream(request, draft)
+
+    def call(self, context: ToolContext, run: Callable[[], Awaitable[Result]]) -> Awaitable[Result]:
+        return run()
