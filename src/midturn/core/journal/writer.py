@@ -180,5 +180,5 @@ def _explain(error: Exception) -> StorageError:
     where = f" {error.filename}" if isinstance(error, OSError) and error.filename else ""
     return StorageError(
         f"Cannot write the journal{where}: {cause}. Free some space or fix the disk, then try again. "
-        "Nothing that was acknowledged is lost."
+        "Nothing that was acknowledged is lost, and the rest waits in memory."
     )
