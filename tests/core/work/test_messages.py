@@ -118,6 +118,26 @@ async def test_pending_messages_can_be_changed_until_they_go(start):
         await session.withdraw("nonsense")
 
 
+async def test_one_message_can_be_parked_and_let_go_alone(start):
+    """M3, S6"""
+    gate = Gate()
+    model = ScriptedModel(gate)
+    session = await start(model)
+    await session.send("go")
+    await gate.reached()
+    first, second, _ = [await session.follow_up(text) for text in ("FIRST", "SECOND", "THIRD")]
+    for message in (first, second):
+        assert (await session.edit(message.id, parked=True)).parked
+    gate.open()
+    await session.wait()
+    assert "THIRD" in model.text() and [m.text for m in session.pending()] == ["FIRST", "SECOND"]
+
+    await session.edit(second.id, "SECOND, reworded", parked=False)
+    await session.wait()
+    assert "SECOND, reworded" in model.text() and "FIRST" not in model.text()
+    assert session.view().can_resume
+
+
 async def test_steers_arrive_together_in_order_after_all_results(start):
     """M4"""
     slow = held(on_steer="finish")

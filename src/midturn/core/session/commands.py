@@ -48,9 +48,11 @@ class Edit(Command):
     text: str | None = None
     when: When | None = None
     literal: bool = False
+    parked: bool | None = None
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.edit(self.id, self.text, self.when, typed=not self.literal))
+        edited = await session.edit(self.id, self.text, self.when, parked=self.parked, typed=not self.literal)
+        return msgspec.structs.asdict(edited)
 
 
 class Withdraw(Command):

@@ -106,15 +106,26 @@ class Session:
 
         return await runs.run(self._live, send, shape, jobs)
 
-    async def edit(self, id: str, text: str | None = None, when: When | None = None, *, typed: bool = False) -> Message:
-        """Change a pending message. Raises `Conflict` if it has gone."""
+    async def edit(
+        self,
+        id: str,
+        text: str | None = None,
+        when: When | None = None,
+        *,
+        parked: bool | None = None,
+        typed: bool = False,
+    ) -> Message:
+        """Change a pending message. `parked` holds it back, or lets it go, alone. Raises `Conflict` if it has gone."""
         changes: dict[str, Any] = {"when": when} if when else {}
+        if parked is not None:
+            changes["parked"] = bool(parked)
         if text is not None:
             new = replace(self._live.inbox.pending(id), text=text, typed=None)
             if typed:
                 new = await self._runtime.outbox.prepared(new)
             changes |= {"text": new.text, "typed": new.typed, "images": tuple(dict.fromkeys(new.images))}
         message = self._live.inbox.edit(replace(self._runtime.inbox.pending(id), **changes))
+        self._runtime.turns.advance()
         await self._journal.flush()
         return message
 
