@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from unicodedata import east_asian_width
+from urllib.parse import unquote
 
+from linkify_it import LinkifyIt  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 from msgspec import Struct
 
@@ -28,13 +33,31 @@ class Rendered(Struct):
     rest: str
 
 
-class _Markdown(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(("http://", "https://", "mailto:"))
+_WEB = re.compile("https?://|mailto:", re.I)
+_WIDE_STOP = re.compile("[。，、；：！？（）「」]")
+
+
+class _Addresses(LinkifyIt):  # type: ignore[misc]
+    def match_at_start(self, text: str) -> object:
+        return super().match_at_start(_WIDE_STOP.split(text, maxsplit=1)[0])
+
+
+def _emphasis(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space beside `**` and a punctuation mark, and Chinese and Japanese have no spaces."""
+    start = state.pos
+    if not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.pos + 1] or " "
+    if state.src[start] == "*" and any(east_asian_width(each) in "WF" for each in (before, after)):
+        for delimiter in state.delimiters[start - state.pos :]:
+            delimiter.open, delimiter.close = not after.isspace(), not before.isspace()
+    return True
 
 
 # Without its rule, an image becomes a link, which loads nothing until it is clicked.
-_markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+_markdown = MarkdownIt("gfm-like", {"html": False, "breaks": True, "tasklists": True}).disable("image")
+_markdown.inline.ruler.at("emphasis", _emphasis)
+_markdown.linkify = _Addresses(options={"fuzzy_link": False, "fuzzy_email": False})  # README.md is no site
 
 
 def render_all(sources: Sequence[Source]) -> list[Rendered]:
@@ -58,6 +81,20 @@ def _html(tokens: Sequence[Token]) -> str:
     for token in tokens:
         if style := token.attrs.pop("style", None):  # a cell's alignment, in a form that the page's policy forbids
             token.attrs["class"] = str(style).removeprefix("text-align:")
-        for link in (child for child in token.children or () if child.type == "link_open"):
-            link.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
+        _mend_links(token.children or [])
     return str(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _mend_links(inline: Sequence[Token]) -> None:
+    """A link to the web opens in a new tab. Any other, such as a file's path, would be dead, so it is spelled out."""
+    for at, start in enumerate(inline):
+        if start.type != "link_open":
+            continue
+        if _WEB.match(target := str(start.attrs["href"])):
+            start.attrs |= {"target": "_blank", "rel": "noopener noreferrer"}
+            continue
+        last = next(each for each in range(at, len(inline)) if inline[each].type == "link_close")
+        end, path = inline[last], unquote(target)
+        start.hidden = end.hidden = True
+        if path not in ("", "".join(each.content for each in inline[at:last])):
+            end.type, end.content = "text", f" ({path})"
