@@ -106,7 +106,9 @@ class Terminal:
         return now
 
     def submit(self, text, key=ENTER):
-        return self.press(text + key)
+        """The key goes by its code, since text that follows a plain Enter within milliseconds makes a paste."""
+        coded = key in (ENTER, TAB) and b"\x1b[?u" in self.output  # the first run's questions take plain keys only
+        return self.press(text + (f"\x1b[{ord(key)}u" if coded else key))
 
     def paste(self, text):
         self.press(f"\x1b[200~{text.replace(chr(10), chr(13))}\x1b[201~")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from midturn.core.types import events as e
 from midturn.core.types.messages import calls_in, text_in
+from midturn.surfaces import wording
 from midturn.surfaces.text import plain
 
 
@@ -40,7 +41,9 @@ class Progress:
             case e.ApprovalAsked():
                 return f"waiting for approval: {event.approval.tool} {event.approval.title}"
             case e.Retrying():
-                return f"{event.cause} Retry {event.attempt} of {event.of} in {event.seconds:.1f} s."
+                return wording.remark(event)
+            case e.TodosChanged():
+                return "\n".join(f"  {wording.todo(item)}" for item in event.todos)
             case e.StatusChanged() if event.what in ("paused", "compacting"):
                 return event.what
             case e.Rewound():

@@ -18,3 +18,7 @@ def plain(text: str) -> str:
 def exact(text: str) -> str:
     """`text` with every control character spelled out. For approvals, where nothing may be hidden."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text[:1000]).split())

@@ -52,7 +52,7 @@ def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_pat
     editor.run("/diff")
     assert "+fresh" in editor.text()
     editor.run("/undo")
-    assert (tmp_path / "a.txt").read_text() == "one\ntwo\nthree" and "deleted `new.txt`" in editor.text()
+    assert (tmp_path / "a.txt").read_text() == "one\ntwo\nthree" and "`delete` `new.txt`" in editor.text()
     editor.run("/redo")
     assert (tmp_path / "new.txt").exists()
 

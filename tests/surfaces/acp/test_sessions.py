@@ -39,7 +39,7 @@ def test_each_command_answers_in_an_idle_session(server, start):
         "/kill x": "number",
         "/kill 7": "no job 7",
         "/share": "no answer",
-        "/queue": "empty",
+        "/steer": "Write it as: /steer TEXT",
     }.items():
         with pytest.raises(RequestError, match=words):
             editor.run(command)

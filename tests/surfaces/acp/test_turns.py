@@ -101,7 +101,7 @@ def test_a_prompt_stays_open_for_a_job_that_a_steer_moved_aside(server, start, t
     shell = gate.wait()
     editor.steer("also lint")
     editor.see("Noted.")
-    assert editor.run("/jobs") == "end_turn" and "job 1, running" in editor.text()
+    assert editor.run("/jobs") == "end_turn" and "`job 1` `running" in editor.text()
     [card] = editor.cards()
     assert card["status"] == "in_progress" and "job 1" in card["title"] and not prompt.done()
     editor.cancel()

@@ -132,8 +132,8 @@ def test_one_subagent_is_shown_steered_and_stopped_alone(start, server):
 
 
 def test_help_names_every_command(start):
-    from midturn.surfaces.terminal.commands import COMMANDS
+    from midturn.surfaces.slash.table import COMMANDS
 
     terminal = start()
     run(terminal, "/help", "!COMMAND")
-    assert all(f"/{name}" in terminal.text for name in COMMANDS if name != "quit")
+    assert all(f"/{name}" in terminal.text for name in COMMANDS)

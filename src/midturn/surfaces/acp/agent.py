@@ -18,7 +18,7 @@ from midturn.core.base.errors import Closed, Invalid, MidturnError, NotFound
 from midturn.core.base.threads import in_thread
 from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import listings
-from midturn.surfaces.acp import incoming, updates
+from midturn.surfaces.acp import incoming, options
 from midturn.surfaces.acp.thread import Thread
 from midturn.surfaces.acp.wire import Wire
 from midturn.surfaces.host import Host
@@ -68,7 +68,7 @@ class Agent:
     async def new_session(self, cwd: str, mcp_servers: Sequence[object] | None, **_: Any) -> schema.NewSessionResponse:
         with _as_request_errors():
             thread = await self._open(None, cwd, mcp_servers)
-        return schema.NewSessionResponse(session_id=thread.session.id, modes=_modes(thread))
+        return schema.NewSessionResponse(session_id=thread.session.id, **_choices(thread))
 
     async def load_session(
         self, session_id: str, cwd: str, mcp_servers: Sequence[object] | None, **_: Any
@@ -78,14 +78,14 @@ class Agent:
                 await thread.replay()
             else:
                 thread = await self._open(session_id, cwd, mcp_servers, replay=True)
-        return schema.LoadSessionResponse(modes=_modes(thread))
+        return schema.LoadSessionResponse(**_choices(thread))
 
     async def resume_session(
         self, session_id: str, cwd: str, mcp_servers: Sequence[object] | None, **_: Any
     ) -> schema.ResumeSessionResponse:
         with _as_request_errors():
             thread = self._threads.get(session_id) or await self._open(session_id, cwd, mcp_servers)
-        return schema.ResumeSessionResponse(modes=_modes(thread))
+        return schema.ResumeSessionResponse(**_choices(thread))
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         with _as_request_errors():
@@ -101,9 +101,15 @@ class Agent:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _as_request_errors():
-            if mode_id not in (mode.id for mode in updates.MODES):
-                raise Invalid(f"There is no mode {mode_id!r}. The modes are default and plan.")
-            await self._thread(session_id).session.set_plan(mode_id == "plan")
+            await options.choose(self._thread(session_id).session, "mode", mode_id)
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        with _as_request_errors():
+            thread = self._thread(session_id)
+            await options.choose(thread.session, config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=[*options.of(thread.session, thread.host)])
 
     # Turns
 
@@ -147,7 +153,7 @@ class Agent:
         async def hold(task_status: TaskStatus[Thread]) -> None:
             host = await in_thread(self._host_for, folder)
             async with host.open(id, folder=folder, mcp_servers=servers) as session:
-                thread = Thread(session, self._client, self._tasks)
+                thread = Thread(session, host, self._client, self._tasks)
                 if replay:
                     await thread.replay()
                 if self._closing:
@@ -176,9 +182,8 @@ class Agent:
         return schema.ListSessionsResponse(sessions=sessions, next_cursor=str(start + PAGE) if page[PAGE:] else None)
 
 
-def _modes(thread: Thread) -> schema.SessionModeState:
-    current = updates.mode(thread.session.view().plan)
-    return schema.SessionModeState(current_mode_id=current, available_modes=updates.MODES)
+def _choices(thread: Thread) -> dict[str, Any]:
+    return {"modes": options.modes(thread.session.view()), "config_options": options.of(thread.session, thread.host)}
 
 
 @contextlib.contextmanager

@@ -14,7 +14,8 @@ from acp import schema
 from midturn.core.types.events import CallEnded, JobEnded, OutputDelta
 from midturn.core.types.messages import Call
 from midturn.core.types.view import Approval, Running
-from midturn.surfaces.acp.markdown import block, fenced
+from midturn.surfaces import wording
+from midturn.surfaces.markdown import fenced
 from midturn.surfaces.text import exact, plain
 
 LIVE_CHARACTERS = 4_000
@@ -37,6 +38,8 @@ _KINDS: dict[str, schema.ToolKind] = {
     "bash": "execute",
     "sub_agent": "think",
     "workflow": "think",
+    "web_fetch": "fetch",
+    "connect": "fetch",
 }
 _HUNK = re.compile(r"^@@ -(\d+)(?:,\d+)? \+\d+(?:,\d+)? @@.*\n", re.MULTILINE)
 _ABRIDGED = re.compile(r"^\\ (?!No newline)", re.MULTILINE)
@@ -54,8 +57,8 @@ class Cards:
         self._folder = folder
         self._arguments: dict[str, dict[str, Any]] = {}
         self._open: dict[str, _Card] = {}
-        self._for_subagent: str | None = None
-        """A subagent's calls are not shown, so one that needs approval has a card for as long as it asks."""
+        self._for_approval: str | None = None
+        """A subagent's call or a connection has no card, so it gets one for as long as it asks."""
 
     def expect(self, calls: list[Call]) -> None:
         self._arguments = {call.id: msgspec.json.decode(call.arguments) for call in calls}
@@ -66,21 +69,21 @@ class Cards:
     def ask(self, approval: Approval) -> Iterator[Update]:
         id = card_of(approval)
         if id == approval.id:
-            self._for_subagent = id
-        yield self._show(id, approval.tool, approval.title, "pending", self._details(approval), approval.asker)
+            self._for_approval = id
+        yield self._show(id, *_subject(approval), "pending", self._details(approval), approval.asker)
 
     def request(self, approval: Approval) -> schema.ToolCallUpdate:
         """The call, for a permission request. Some clients show only this, so it repeats the card."""
         return schema.ToolCallUpdate(
             tool_call_id=card_of(approval),
-            title=_heading(approval.tool, approval.title, approval.asker),
-            kind=_KINDS.get(approval.tool, "other"),
+            title=self._heading(*_subject(approval), approval.asker),
+            kind=_KINDS.get(_subject(approval)[0], "other"),
             raw_input=self._arguments.get(card_of(approval)),
             content=self._details(approval),
         )
 
     def settle(self, *, allowed: bool) -> Iterator[Update]:
-        id, self._for_subagent = self._for_subagent, None
+        id, self._for_approval = self._for_approval, None
         if id:
             yield self._close(id, allowed, [_text("Allowed." if allowed else "Not allowed.")])
 
@@ -99,7 +102,7 @@ class Cards:
         card = self._open[id]
         if result.outcome == "detached":
             card.job_id = event.job_id
-            title = f"{_heading(event.name, event.title)} (runs on as job {event.job_id})"
+            title = f"{self._heading(event.name, event.title)} (runs on as job {event.job_id})"
             yield schema.ToolCallProgress(session_update="tool_call_update", tool_call_id=id, title=title)
         else:
             content = _diffs(event.diff, card.path) if event.diff else [_text(plain(result.text))]
@@ -130,7 +133,7 @@ class Cards:
         return schema.ToolCallStart(
             session_update="tool_call",
             tool_call_id=id,
-            title=_heading(name, title, asker),
+            title=self._heading(name, title, asker),
             kind=_KINDS.get(name, "other"),
             status=status,
             content=content or None,
@@ -150,6 +153,11 @@ class Cards:
             session_update="tool_call_update", tool_call_id=id, status="completed" if ok else "failed", content=content
         )
 
+    def _heading(self, name: str, title: str, asker: str | None = None) -> str:
+        title = wording.title(name, title, str(self._folder))
+        heading = title if name == "bash" and title else f"{name} {title}".strip()
+        return exact(f"{asker}: {heading}" if asker else heading)
+
     def _details(self, approval: Approval) -> list[Content]:
         if approval.format == "diff":
             return _diffs(approval.detail, self._path(card_of(approval)))
@@ -160,13 +168,19 @@ class Cards:
         return self._folder / path if isinstance(path, str) else None
 
 
+def block(markdown: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(type="text", text=markdown)
+
+
 def card_of(approval: Approval) -> str:
-    return approval.call_id if approval.call_id and not approval.asker else approval.id
+    own = approval.asker or approval.format == "host"
+    return approval.id if own or not approval.call_id else approval.call_id
 
 
-def _heading(name: str, title: str, asker: str | None = None) -> str:
-    heading = title if name == "bash" and title else f"{name} {title}".strip()
-    return exact(f"{asker}: {heading}" if asker else heading)
+def _subject(approval: Approval) -> tuple[str, str]:
+    if approval.format == "host":
+        return "connect", f"to {approval.detail}, for {approval.title}"
+    return approval.tool, approval.title
 
 
 def _text(text: str, language: str = "") -> Content:

@@ -11,7 +11,7 @@ from acp import schema
 
 from midturn.core.base.errors import Invalid
 from midturn.core.types.messages import Image
-from midturn.surfaces.acp.markdown import fenced
+from midturn.surfaces.markdown import fenced
 from midturn.tools.mcp_config import McpServer
 
 

@@ -16,18 +16,21 @@ from midturn.core.base.ids import new_id
 from midturn.core.base.signal import Signal
 from midturn.core.session.session import Session
 from midturn.core.types import events as e
-from midturn.core.types.messages import TurnResult
+from midturn.core.types.messages import TurnResult, When
 from midturn.core.types.view import Answer, Approval
-from midturn.surfaces.acp import slash, updates
+from midturn.surfaces.acp import console, options, updates
 from midturn.surfaces.acp.incoming import Prompt
+from midturn.surfaces.host import Host
+from midturn.surfaces.slash import table
 from midturn.surfaces.text import exact
 
 Steered = Literal["injected", "startedNewTurn"]
 
 
 class Thread:
-    def __init__(self, session: Session, client: Client, tasks: TaskGroup) -> None:
+    def __init__(self, session: Session, host: Host, client: Client, tasks: TaskGroup) -> None:
         self.session = session
+        self.host = host
         self._client = client
         self._tasks = tasks
         self._start = session.view()
@@ -48,8 +51,8 @@ class Thread:
     async def prompt(self, prompt: Prompt) -> schema.StopReason:
         if not self.busy:
             self._updates.prompted()
-        command, _ = slash.parse(prompt.text)
-        if not command or not command.run or command.works:
+        command = console.command_in(prompt)
+        if not command or command.works:
             return await self._work(prompt)
         try:
             await self._show_aside(await self._act(prompt))
@@ -63,7 +66,7 @@ class Thread:
             await self._show_aside(await self._act(prompt))
         except Cancelled:
             return "injected"
-        return "injected" if busy or slash.parse(prompt.text)[0] else "startedNewTurn"
+        return "injected" if busy or console.command_in(prompt) else "startedNewTurn"
 
     async def cancel(self) -> None:
         """Stop. A side question outlives that, and is what a cancel ends when there is nothing else."""
@@ -77,14 +80,13 @@ class Thread:
                 wait.cancel()
 
     async def _act(self, prompt: Prompt) -> str:
-        command, text = slash.parse(prompt.text)
-        if command and command.run:
-            return await command.run(self.session, text)
-        self._updates.typed.add(id := new_id())
-        await self.session.send(
-            text, "turn" if command else self.session.view().steer_when, id, images=prompt.images, typed=True
-        )
-        return ""
+        """Returns what there is to show."""
+
+        async def send(text: str, when: When) -> None:
+            self._updates.typed.add(id := new_id())
+            await self.session.send(text, when, id, images=prompt.images, typed=True)
+
+        return await console.Console(self.session, self.host, send).run(prompt)
 
     async def _work(self, prompt: Prompt) -> schema.StopReason:
         """Every prompt that feeds a turn stays open until the agent rests, so that the editor offers to stop it."""
@@ -120,9 +122,12 @@ class Thread:
         """Until the session closes."""
         self._past = []
         try:
-            await self._send([slash.announcement()])
-            for text in filter(None, [*(f"Warning: {w}" for w in self._start.warnings), slash.waiting(self.session)]):
+            await self._send([console.announcement(await table.entries(self.session, self.host, "editor"))])
+            notes = [*(f"Warning: {warning}" for warning in self._start.warnings), console.waiting(self.session)]
+            for text in filter(None, notes):
                 await self._send([self._updates.aside(text)])
+            await self._send([updates.plan(self._start.todos)] if self._start.todos else [])
+            await self._ask(self._start.approval)
             async for event in self.session.events(self._start.seq):
                 await self._show(event)
                 self._shown = event.seq
@@ -142,12 +147,20 @@ class Thread:
                 await self._ask(None, allowed=event.answer in ("yes", "always"))
             case e.Snapshot():
                 await self._ask(event.view.approval)
-            case e.Replied() | e.Compacted() | e.Rewound():
+            case e.ModeChanged():
+                await self._send([options.mode_update(self.session.view()), options.update(self.session, self.host)])
+            case e.Chosen():
+                await self._send([options.update(self.session, self.host)])
+            case e.Replied() | e.Compacted():
                 await self._send(updates.usage(self.session.view()))
+            case e.Rewound() | e.Redone():
+                await self._send([*updates.usage(self.session.view()), updates.plan(self.session.view().todos)])
+            case e.TurnEnded(reason="done") if self.session.view().plan_ready:
+                await self._send([self._updates.aside(console.PLAN_READY)])
             case e.TurnEnded() if event.reason != "done":
                 # An open prompt is answered with the error, which the editor shows.
                 detail = "" if event.reason == "error" and self._waits else event.detail
-                notes = filter(None, [detail, slash.waiting(self.session)])
+                notes = filter(None, [detail, console.waiting(self.session)])
                 await self._send(map(self._updates.aside, notes))
 
     async def _show_aside(self, text: str) -> None:
@@ -193,14 +206,14 @@ _ANSWERS: dict[str, Answer] = {"yes": "yes", "always": "always"}
 
 
 def _options(approval: Approval) -> list[schema.PermissionOption]:
-    options = [
+    offered = [
         schema.PermissionOption(option_id="yes", name="Allow", kind="allow_once"),
         schema.PermissionOption(option_id="no", name="Deny", kind="reject_once"),
     ]
     if approval.rule:
-        name = f"Always allow {exact(approval.rule)}"
-        options.insert(1, schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
-    return options
+        name = f"Always allow {exact(approval.rule)} in this folder"
+        offered.insert(1, schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
+    return offered
 
 
 def _stop_reason(result: TurnResult) -> schema.StopReason:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from acp import schema
 
 from midturn.core.types import events as e
-from midturn.core.types.messages import Message, Thinking, calls_in, text_in
+from midturn.core.types.messages import Message, Thinking, Todo, calls_in, text_in
 from midturn.core.types.view import View
+from midturn.surfaces import wording
 from midturn.surfaces.acp import cards
-from midturn.surfaces.acp.markdown import block
+from midturn.surfaces.acp.cards import block
 from midturn.surfaces.text import plain
 from midturn.workspace import mentions
 
@@ -23,15 +24,12 @@ Update = (
     | schema.AgentMessageChunk
     | schema.AgentThoughtChunk
     | schema.CurrentModeUpdate
+    | schema.ConfigOptionUpdate
+    | schema.AgentPlanUpdate
     | schema.UsageUpdate
     | schema.AvailableCommandsUpdate
 )
 Channel = Literal["text", "thinking"]
-
-MODES = [
-    schema.SessionMode(id="default", name="Default", description="Read, edit and run commands"),
-    schema.SessionMode(id="plan", name="Plan", description="Only read"),
-]
 
 
 class Updates:
@@ -87,16 +85,14 @@ class Updates:
                 yield from self.cards.end_job(event)
             case e.Opened():
                 yield from self.cards.abandon()
-            case e.ModeChanged():
-                yield schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=mode(event.plan))
-            case e.Retrying():
-                yield self.aside(f"{event.cause} Retry {event.attempt} of {event.of} in {event.seconds:.1f} s.")
+            case e.TodosChanged():
+                yield plan(event.todos)
             case e.Warned():
                 yield self.aside(f"Warning: {event.text}")
-            case e.Compacted():
-                yield self.aside("The history has been summarised.")
             case e.StatusChanged(what="paused"):
                 yield self.aside("Paused. /continue goes on.")
+            case _ if remark := wording.remark(event):
+                yield self.aside(remark)
 
     def _catch_up(self, thinking: str, text: str) -> Iterator[Update]:
         """Send whatever the deltas did not bring."""
@@ -118,8 +114,9 @@ class Updates:
         return schema.AgentMessageChunk(session_update="agent_message_chunk", content=content, message_id=message_id)
 
 
-def mode(plan: bool) -> str:
-    return "plan" if plan else "default"
+def plan(todos: Sequence[Todo]) -> Update:
+    entries = [schema.PlanEntry(content=plain(each.content), status=each.status, priority="medium") for each in todos]
+    return schema.AgentPlanUpdate(session_update="plan", entries=entries)
 
 
 def usage(view: View) -> Iterator[Update]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from midturn.core.types.events import CallEnded, JobEnded
-from midturn.core.types.messages import Message, Outcome
+from midturn.core.types.messages import Message, Outcome, Todo
 from midturn.core.types.view import Approval, JobInfo
-from midturn.surfaces.terminal import wording
+from midturn.surfaces import wording
 from midturn.surfaces.terminal.highlight import diff_lines, diff_size
 from midturn.surfaces.terminal.lines import (
     BOLD,
@@ -23,13 +23,14 @@ from midturn.surfaces.terminal.lines import (
     clip,
     fold,
     hang,
-    one_line,
     paragraph,
     split,
     styled,
+    width,
+    width_of,
     wrap,
 )
-from midturn.surfaces.text import exact
+from midturn.surfaces.text import exact, one_line
 from midturn.workspace import mentions
 
 MESSAGE_ROWS = 12
@@ -41,8 +42,9 @@ PROMPT: Line = [(styled(BOLD, CYAN), "❯ ")]
 GUTTER: Line = [(DIM, "  │ ")]
 
 _COLOURS: dict[Outcome, str] = {"ok": GREEN, "error": RED, "unknown": RED, "detached": CYAN}
+_TODO_STYLES = {"pending": "", "in_progress": styled(BOLD, CYAN), "completed": DIM}
 _LOOKUPS = ("read_file", "grep", "glob")
-_SILENT = ("write_file", "edit_file", "skill", "send_message")
+_SILENT = ("write_file", "edit_file", "skill", "send_message", "todo_write")
 _AGENTS = ("sub_agent", "workflow")
 
 
@@ -62,7 +64,7 @@ def message(sent: Message, columns: int) -> Iterator[Line]:
     yield GAP
 
 
-def call(ended: CallEnded, columns: int, *, diff_seen: bool) -> Iterator[Line]:
+def call(ended: CallEnded, folder: str, columns: int, *, diff_seen: bool) -> Iterator[Line]:
     outcome, text = ended.result.outcome, ended.result.text
     remark: Line = [] if outcome == "ok" else [(_colour(outcome), f" · {wording.OUTCOMES[outcome]}")]
     body: list[Line] = []
@@ -75,7 +77,8 @@ def call(ended: CallEnded, columns: int, *, diff_seen: bool) -> Iterator[Line]:
         remark = [(DIM, f" · {wording.count(lines, 'line') if lines > 1 else one_line(text)[:40]}")]
     elif outcome != "not_started" and not (outcome == "ok" and ended.name in _SILENT):
         body = _output(_printed(ended), outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
-    return _block(outcome, [(BOLD, ended.name), ("", f" {one_line(ended.title)}".rstrip()), *remark], body, columns)
+    title = one_line(wording.title(ended.name, ended.title, folder))
+    return _block(outcome, [(BOLD, ended.name), ("", f" {title}".rstrip()), *remark], body, columns)
 
 
 def job(ended: JobEnded, info: JobInfo | None, columns: int) -> Iterator[Line]:
@@ -89,6 +92,26 @@ def job(ended: JobEnded, info: JobInfo | None, columns: int) -> Iterator[Line]:
         heading = [(BOLD, f"{'agent' if agent else 'job'} {ended.job_id}"), ("", f" {title}"), remark]
         body = _output(_printed(ended), ended.outcome, columns, OUTPUT_LINES // 2, head=agent)
     return _block(ended.outcome, heading, body, columns)
+
+
+def todo(item: Todo, columns: int) -> Line:
+    return clip([*INDENT, (_TODO_STYLES[item.status], one_line(wording.todo(item)))], columns)
+
+
+def table(title: str, rows: Sequence[tuple[str, ...]], columns: int) -> Iterator[Line]:
+    """The last cell of each row wraps. A name that would leave it too little room gets a line to itself."""
+    rows = [tuple("".join(split(cell)) for cell in row) for row in rows]
+    rooms = [min(max(map(width, cells)), columns // 3) + 2 for cells in zip(*(row[:-1] for row in rows), strict=True)]
+    yield from (GAP, *paragraph(title, columns, BOLD))
+    for *cells, last in rows:
+        mark = [*INDENT]
+        for at, (cell, room) in enumerate(zip(cells, rooms, strict=True)):
+            mark.append(("" if at else CYAN, cell + " " * max(room - width(cell), 2)))
+        if width_of(mark) > sum(rooms) + 2:
+            yield from fold(mark, columns)
+            mark = [("", " " * (sum(rooms) + 2))]
+        yield from hang(wrap([("", last)], max(columns - width_of(mark), 2)), mark) if last else [mark]
+    yield GAP
 
 
 def approval_detail(approval: Approval, columns: int) -> Iterator[Line]:
@@ -130,7 +153,7 @@ def _output(
     if outcome in ("interrupted", "unknown"):
         head = False
     text = text.strip("\n").rstrip()
-    if text in ("", "(no output)"):
+    if not text:
         return []
     lines = text.split("\n", most)[:most] if head else text.rsplit("\n", most)[-most:]
     # Of a line that a progress bar has drawn over and over, the last drawing counts.

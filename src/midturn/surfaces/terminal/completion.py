@@ -7,27 +7,29 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from midturn.core.base.threads import in_thread
-from midturn.surfaces.terminal.dialogs import Choice, Menu
+from midturn.surfaces.slash import table
+from midturn.surfaces.slash.console import Choice
+from midturn.surfaces.terminal.dialogs import Menu
 
 MOST_FILES = 100_000
 MOST_MATCHES = 50
 LISTING_SECONDS = 10
 """How long a listing of the folder is used before it is made again."""
 
-_OPEN_WORD = re.compile(r'^/[\w-]*\Z|(?<!\S)@(?:"[^"\n]*|[^\s"]*)\Z')
+_OPEN_WORD = re.compile(r'^/[\w:.-]*\Z|(?<!\S)@(?:"[^"\n]*|[^\s"]*)\Z')
 
 
 class Completion:
-    def __init__(self, commands: Sequence[Choice], changed: Callable[[], None]) -> None:
+    def __init__(self, changed: Callable[[], None]) -> None:
         self.word = ""
         """The `/` or `@` word that ends at the cursor."""
         self.menu: Menu | None = None
-        self._commands = commands
+        self.commands = table.built_in("terminal")
         self._changed = changed
         self._files: list[str] = []
         self._listed: tuple[Path, float] | None = None
@@ -39,9 +41,11 @@ class Completion:
         word, before = found[0] if found else "", self.word
         self.word = word
         if word != before and not (word[:1] == before[:1] == "@"):
-            matches = [choice for choice in self._commands if word and choice.label.startswith(word)]
-            self.menu = Menu(sorted(matches, key=lambda choice: choice.label != word)) if matches else None
+            self.menu = self._command_menu(word[1:]) if word.startswith("/") else None
         return word != before and word.startswith("@") and not self._searching
+
+    def lacks_argument(self, line: str) -> bool:
+        return any(line.strip() == f"/{each.name}" and table.needs_more(each.takes) for each in self.commands)
 
     def dismiss(self, before_cursor: str) -> None:
         self.follow(before_cursor)
@@ -65,11 +69,18 @@ class Completion:
             while (word := self.word) != searched and word.startswith("@"):
                 paths = await in_thread(self._search, folder, word[1:].removeprefix('"'))
                 if word == self.word:
-                    self.menu = Menu([Choice(path) for path in paths]) if paths else None
+                    self.menu = Menu([Choice(path, path) for path in paths]) if paths else None
                     self._changed()
                 searched = word
         finally:
             self._searching = False
+
+    def _command_menu(self, typed: str) -> Menu | None:
+        about = {each.name: each.about for each in self.commands}
+        if typed:
+            about |= {alias: about[name] for alias, name in table.ALIASES.items()}
+        names = sorted((name for name in about if name.startswith(typed)), key=lambda name: name != typed)
+        return Menu([Choice(name, f"/{name}", about[name]) for name in names]) if names else None
 
     def _search(self, folder: Path, typed: str) -> list[str]:
         beside = _beside(folder, typed)

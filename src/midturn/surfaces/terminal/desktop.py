@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import anyio
 
-from midturn.core.base.errors import MidturnError
+from midturn.core.base.errors import MidturnError, TooLarge
 from midturn.core.base.threads import in_thread
+from midturn.core.types.images import MAX_IMAGE_BYTES, image_type
+from midturn.core.types.messages import Image
 
 # (a variable that must be set, the command)
 _CLIPBOARDS = (
@@ -18,6 +21,12 @@ _CLIPBOARDS = (
     ("WAYLAND_DISPLAY", ["wl-copy"]),
     ("DISPLAY", ["xclip", "-selection", "clipboard"]),
 )
+_IMAGE_READERS = (
+    ("HOME", ["osascript", "-e", "the clipboard as «class PNGf»"]),
+    ("WAYLAND_DISPLAY", ["wl-paste", "--type", "image/png"]),
+    ("DISPLAY", ["xclip", "-selection", "clipboard", "-target", "image/png", "-out"]),
+)
+CLIPBOARD_SECONDS = 5
 
 
 def notice(kind: str, text: str) -> str:
@@ -35,6 +44,27 @@ def copy(text: str) -> str | None:
             if not subprocess.run(command, input=text.encode(), stdout=quiet, stderr=quiet).returncode:
                 return None
     return f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a"
+
+
+def clipboard_image() -> Image | None:
+    """This blocks."""
+    import base64
+
+    readers = [command for variable, command in _IMAGE_READERS if variable in os.environ and shutil.which(command[0])]
+    if not readers:
+        raise MidturnError("No clipboard is in reach: that needs wl-paste or xclip. Attach a file with @PATH.")
+    for command in readers:
+        try:
+            data = subprocess.run(command, capture_output=True, input=b"", timeout=CLIPBOARD_SECONDS).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            raise MidturnError(f"{command[0]} did not give the clipboard. Attach a file with @PATH.") from None
+        if spelled := re.fullmatch(r"«data PNGf((?:[0-9A-F]{2})+)»\s*".encode(), data):  # osascript's way
+            data = bytes.fromhex(spelled[1].decode())
+        if media_type := image_type(data):
+            if len(data) > MAX_IMAGE_BYTES:
+                raise TooLarge(f"An image may have {MAX_IMAGE_BYTES >> 20} MB, and the clipboard's is larger.")
+            return Image(media_type, base64.b64encode(data).decode())
+    return None
 
 
 async def edit(text: str) -> str:

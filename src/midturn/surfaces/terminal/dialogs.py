@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import anyio
+from msgspec.structs import replace
 
-from midturn.surfaces.terminal.lines import BOLD, CYAN, DIM, INDENT, YELLOW, Line, clip, one_line, styled, width
+from midturn.surfaces.slash.console import Choice
+from midturn.surfaces.terminal.lines import BOLD, CYAN, DIM, INDENT, YELLOW, Line, clip, hang, styled, width, wrap
+from midturn.surfaces.text import one_line
 
 MENU_ROWS = 8
-
-
-class Choice(NamedTuple):
-    label: str
-    about: str = ""
+BAR: Line = [(YELLOW, "▌ ")]
 
 
 class Menu:
-    def __init__(self, choices: Sequence[Choice]) -> None:
+    def __init__(self, choices: Sequence[Choice], at: int = 0) -> None:
         self.choices = choices
-        self.at = 0
+        self.at = at
 
     def move(self, by: int) -> None:
         self.at = (self.at + by) % max(len(self.choices), 1)
@@ -41,31 +39,48 @@ class Menu:
 
 
 class Dialog:
-    """With `choices`, the box filters a list. Without, it takes a y or an n."""
+    """With `choices`, the box filters a list, of which `several` may be ticked. Without, it takes a y or an n."""
 
-    def __init__(self, title: str, choices: Sequence[Choice] | None = None) -> None:
+    def __init__(self, title: str, choices: Sequence[Choice] | None = None, *, several: bool = False) -> None:
         self.title = title
         self.menu = None if choices is None else Menu(choices)
-        self.answer: int | None = None
+        self.several = several
+        self.answer: list[str] | None = None
+        """The values chosen, or what was typed. None if it was cancelled."""
         self.closed = anyio.Event()
         self._all = choices or ()
-        self._places = list(range(len(self._all)))
+        self._ticked: set[str] = set()
         self._filter = ""
-
-    @property
-    def chosen(self) -> int | None:
-        return self._places[self.menu.at] if self.menu and self._places else None
 
     def filter(self, text: str) -> None:
         if self.menu and text != self._filter:
             self._filter, words = text, text.lower().split()
-            haystacks = (f"{choice.label} {choice.about}".lower() for choice in self._all)
-            self._places = [at for at, hay in enumerate(haystacks) if all(word in hay for word in words)]
-            self.menu = Menu([self._all[at] for at in self._places])
+            self.menu = Menu([c for c in self._all if all(word in f"{c.label} {c.about}".lower() for word in words)])
+
+    def tick(self) -> None:
+        if self.menu and self.menu.choices:
+            self._ticked ^= {self.menu.choices[self.menu.at].value}
+
+    def enter(self, typed: str) -> None:
+        if self.several:
+            self.answer = [choice.value for choice in self._all if choice.value in self._ticked]
+        elif self.menu and self.menu.choices:
+            self.answer = [self.menu.choices[self.menu.at].value]
+        elif not self.menu and typed.strip().lower() in ("y", "yes", "n", "no"):
+            self.answer = [typed.strip().lower()[0]]
+        if self.answer is not None:
+            self.closed.set()
 
     def heading(self, columns: int) -> list[Line]:
-        how = "Type to filter." if self.menu else "Type y or n, then Enter."
-        return [clip([(YELLOW, "▌ "), (styled(BOLD, YELLOW), self.title), (DIM, f"  {how}")], columns)]
+        how = "Space ticks one." if self.several else "Type to filter." if self.menu else "Type y or n, then Enter."
+        return list(
+            hang(wrap([(styled(BOLD, YELLOW), one_line(self.title)), (DIM, f"  {how}")], columns - 2), BAR, BAR)
+        )
 
     def rows(self, columns: int, most: int) -> list[Line]:
-        return (self.menu.rows(columns, most) or [[*INDENT, (DIM, "Nothing matches.")]]) if self.menu else []
+        if not (menu := self.menu):
+            return []
+        if self.several:
+            marked = [replace(c, label=f"[{'x' if c.value in self._ticked else ' '}] {c.label}") for c in menu.choices]
+            menu = Menu(marked, menu.at)
+        return menu.rows(columns, most) or [[*INDENT, (DIM, "Nothing matches.")]]

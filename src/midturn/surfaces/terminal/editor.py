@@ -17,6 +17,7 @@ from prompt_toolkit.key_binding.vi_state import InputMode
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import BufferControl, Layout, Window
 from prompt_toolkit.output import DummyOutput
+from wcwidth import iter_graphemes_reverse
 
 from midturn.surfaces.terminal.keyboard import ESC, Key
 from midturn.surfaces.terminal.lines import CYAN, REVERSE, Line, width
@@ -78,8 +79,14 @@ class Editor:
         self._buffer.delete_before_cursor(instead_of)
         self._buffer.insert_text(text)
 
+    def insert_whole(self, words: str) -> None:
+        """Words that no edit can take apart."""
+        self.insert(self._fold(words))
+
     def paste(self, text: str) -> None:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if not self.text and text.startswith("!") and "\n" in text.strip():
+            self.insert(" ")  # a notebook's cell, say: only a `!` that is typed makes several lines a command
         self.insert(self._fold(text) if text.count("\n") >= FOLD_LINES or len(text) > FOLD_CHARACTERS else text)
 
     def press(self, key: Key) -> None:
@@ -87,6 +94,9 @@ class Editor:
             if " " in key.data or not self.text:  # undo goes back a word at a time
                 self._buffer.save_to_undo_stack()
             self._buffer.insert_text(key.data)
+            return
+        if key.name == "backspace" and not self.before_cursor[-2:].isascii() and self._deletes_plainly():
+            self.insert("", instead_of=_last_grapheme(self.before_cursor))
             return
         with set_app(self._application):
             for press in _presses(key):
@@ -139,6 +149,8 @@ class Editor:
 
     def _shown(self, character: str) -> str:
         if folded := self._folds.get(character):
+            if len(folded) <= FOLD_CHARACTERS and "\n" not in folded:
+                return folded
             lines = folded.count("\n") + (not folded.endswith("\n"))
             return f"[{lines:,} lines]" if lines > 1 else f"[{len(folded):,} characters]"
         return character if character.isprintable() else {"\n": "", "\t": "    "}.get(character, exact(character))
@@ -147,6 +159,9 @@ class Editor:
         character = chr(_FIRST_FOLD + len(self._folds) % 0x3FFE)
         self._folds[character] = text
         return character
+
+    def _deletes_plainly(self) -> bool:
+        return self.mode in (None, "insert") and self._takes_text()
 
     def _takes_text(self) -> bool:
         """Whether no selection, count or half-typed chord gives the next character another meaning."""
@@ -166,6 +181,11 @@ class Editor:
         )
         application.timeoutlen = None  # type: ignore[assignment]  # a chord waits for its second key
         return application
+
+
+def _last_grapheme(text: str) -> int:
+    """How many characters the last thing that is seen as one is made of: a flag is two, and a family more."""
+    return len(next(iter_graphemes_reverse(text[-500:])))
 
 
 def _presses(key: Key) -> list[KeyPress]:

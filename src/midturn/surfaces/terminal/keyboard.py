@@ -7,8 +7,9 @@ import codecs
 import os
 import re
 import select
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
@@ -19,10 +20,14 @@ LOCAL_HOLD_MS = 5
 SSH_HOLD_MS = 100
 UNFINISHED_SECONDS = 0.5
 """How long the rest of a sequence that has clearly begun may take."""
+BURST_SECONDS = 0.015
+"""Keys that follow each other faster than this were not typed. An Enter that was typed never waits."""
 
 ESC = "\x1b"
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _TEXT = re.compile(r"[^\x00-\x1f\x7f-\x9f]+")
+_TEXT_THEN_BREAK = re.compile(r"[^\x00-\x1f\x7f][\r\n\t]")
+_BREAK_THEN_TEXT = re.compile(r"[\r\n\t][^\x00-\x1f\x7f]")
 _SEQUENCE = re.compile(r"\x1b(?:\[\[[A-E]|\[[0-?]*[ -/]*[@-~]|O[@-~]|[^\x1b\[O])")
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|O)?\Z")
 _KITTY_KEY = re.compile(r"\x1b\[(\d{1,7})[\d:]*(?:;(\d{1,3})[\d:]*)?u")
@@ -56,6 +61,10 @@ class Keyboard:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._rest = ""
         self._paste: list[str] | None = None
+        self._burst: list[str] = []
+        """What may be a paste without its marks, for as long as it keeps coming."""
+        self._latest = ("", 0.0)
+        """The last character read, and when."""
         self._keys: deque[Key] = deque()
         self._arrived = Signal()
         self._timer: asyncio.TimerHandle | None = None
@@ -80,18 +89,48 @@ class Keyboard:
         if not data:
             self.ignore()
             self._keys.append(Key("hangup"))
-        self._rest += self._decoder.decode(data)
+        text, now = self._decoder.decode(data), time.monotonic()
+        before = self._latest[0] if now - self._latest[1] < BURST_SECONDS else ""
+        self._latest = (text[-1:], now)
+        if self._burst or (self._paste is None and _TEXT_THEN_BREAK.search(_SEQUENCE.sub(ESC, before + text))):
+            self._burst.append(text)
+            self._after(BURST_SECONDS, self._end_burst)
+            self._arrived.fire()
+        else:
+            self._take(text)
+
+    def _take(self, text: str) -> None:
+        self._rest += text
         self._keys += self._parse()
-        if self._timer:
-            self._timer.cancel()
         if self._rest and self._paste is None:
-            wait = self._hold if self._rest == ESC else UNFINISHED_SECONDS
-            self._timer = asyncio.get_running_loop().call_later(wait, self._give_up)
+            self._after(self._hold if self._rest == ESC else UNFINISHED_SECONDS, self._give_up)
+        elif self._timer:
+            self._timer.cancel()
         self._arrived.fire()
 
+    def _after(self, seconds: float, then: Callable[[], None]) -> None:
+        """Unless more arrives first."""
+
+        def fire() -> None:
+            if not select.select([self._descriptor], [], [], 0)[0]:  # or it came in time, and the loop was late
+                then()
+
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, fire)
+
+    def _end_burst(self) -> None:
+        """One line and its Enter are keys, as a script sends them. With text after a break, all of it is a paste."""
+        text, self._burst = "".join(self._burst), []
+        bare = _SEQUENCE.sub("", self._rest + text)
+        if _PASTE_START in self._rest + text or not _BREAK_THEN_TEXT.search(bare):
+            self._take(text)
+        else:
+            self._rest = ""
+            self._keys.append(Key("paste", bare))
+            self._arrived.fire()
+
     def _give_up(self) -> None:
-        if select.select([self._descriptor], [], [], 0)[0]:  # the rest came in time, and the loop was late
-            return
         rest, self._rest = self._rest, ""
         if rest == ESC:
             self._keys.append(Key("esc", ESC))

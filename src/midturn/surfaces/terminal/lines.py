@@ -34,10 +34,6 @@ def split(text: str) -> list[str]:
     return plain(text).expandtabs(4).split("\n")
 
 
-def one_line(text: str) -> str:
-    return " ".join(plain(text[:1000]).split())
-
-
 def width(text: str) -> int:
     return len(text) if text.isascii() else sum(map(get_cwidth, text))
 

@@ -1,4 +1,4 @@
-"""A session's view as live rows: running work, pending messages, an approval, a side question, the status."""
+"""A session's view as live rows: running work, the to-do list, pending messages, a side question, the status."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from midturn.core.types.messages import Message
-from midturn.core.types.view import Approval, Question, Running, View
-from midturn.surfaces.terminal import blocks, markdown, wording
+from midturn.core.types.view import Question, Running, View
+from midturn.surfaces import wording
+from midturn.surfaces.terminal import blocks, markdown
 from midturn.surfaces.terminal.inline import load_parser
 from midturn.surfaces.terminal.lines import (
     BOLD,
     CYAN,
     DIM,
+    GREEN,
     INDENT,
     ITALIC,
     MAGENTA,
@@ -23,22 +25,22 @@ from midturn.surfaces.terminal.lines import (
     clip,
     fold,
     hang,
-    one_line,
     paragraph,
     split,
     styled,
     width_of,
 )
-from midturn.surfaces.text import exact
+from midturn.surfaces.text import one_line
 from midturn.workspace import mentions
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPINNER_SECONDS = 0.1
 MOST_JOBS = 6
 MOST_PENDING = 4
+MOST_TODOS = 6
 FULL_CONTEXT = 0.8
 
-_STATES = {"pausing": "Pausing after this step", "paused": "Paused", "stopping": "Stopping"}
+_MODE_STYLES = {"ask": DIM, "auto": styled(BOLD, GREEN), "plan": styled(BOLD, MAGENTA)}
 
 
 def thinking(view: View, columns: int) -> list[Line]:
@@ -54,14 +56,14 @@ def running(view: View, columns: int, room: int) -> list[Line]:
     calls = sorted(view.running, key=lambda each: not each.foreground)
     shown = calls[: max(min(MOST_JOBS, room), 1)]
     spare = max(room - len(shown), 0) // max(len(shown), 1)
-    rows = [row for each in shown for row in _running(each, columns, spare)]
+    rows = [row for each in shown for row in _running(each, view.folder, columns, spare)]
     if len(calls) > len(shown):
         rows.append([*INDENT, (DIM, f"… and {len(calls) - len(shown)} more: /jobs")])
     return rows
 
 
-def _running(each: Running, columns: int, spare: int) -> Iterator[Line]:
-    name, title = each.name, one_line(each.title)
+def _running(each: Running, folder: str, columns: int, spare: int) -> Iterator[Line]:
+    name, title = each.name, one_line(wording.title(each.name, each.title, folder))
     own = each.job is not None and each.job.by_user
     if own:
         name = "!"
@@ -80,9 +82,21 @@ def activity(view: View, seconds: float | None) -> list[Line]:
     if view.status == "idle" or view.approval:
         return []
     mark = "‖" if view.status == "paused" else SPINNER[int(time.monotonic() / SPINNER_SECONDS) % len(SPINNER)]
-    text = _STATES.get(view.status) or view.activity[:1].upper() + view.activity[1:]
+    text = wording.STATUSES.get(view.status) or view.activity[:1].upper() + view.activity[1:]
     age = f" · {wording.duration(seconds)}" if seconds and seconds >= 1 and view.status != "paused" else ""
-    return [[(YELLOW if view.status in _STATES else CYAN, f"{mark} {one_line(text)}"), (DIM, age)]]
+    return [[(YELLOW if view.status in wording.STATUSES else CYAN, f"{mark} {one_line(text)}"), (DIM, age)]]
+
+
+def todos(view: View, columns: int, room: int) -> list[Line]:
+    """While any item is open. A long list shows the part around the first of those."""
+    first = next((at for at, item in enumerate(view.todos) if item.status != "completed"), None)
+    if first is None or (most := min(MOST_TODOS, room)) < 2:
+        return []
+    if len(view.todos) <= most:
+        return [blocks.todo(item, columns) for item in view.todos]
+    shown = view.todos[min(max(first - 1, 0), len(view.todos) - most + 1) :][: most - 1]
+    done = sum(item.status == "completed" for item in view.todos)
+    return [*(blocks.todo(item, columns) for item in shown), [*INDENT, (DIM, f"… {done} of {len(view.todos)} done")]]
 
 
 def users_pending(view: View) -> list[Message]:
@@ -102,19 +116,6 @@ def pending_line(message: Message) -> Line:
     return [label, ("", one_line(mentions.typed(message)))]
 
 
-def approval(asked: Approval, detail: list[Line] | None, columns: int) -> list[Line]:
-    """Without `detail`, that was too long for the panel and is in the scrollback."""
-    who = f"{one_line(asked.asker)} asks: " if asked.asker else ""
-    title = "" if asked.format == "command" and detail else f" {exact(asked.title)}"
-    heading = [(styled(BOLD, YELLOW), f"{who}Allow {asked.tool}?"), ("", title)]
-    choices: list[Line] = [[(BOLD, "y"), ("", " yes · "), (BOLD, "n"), ("", " no")]]
-    if asked.rule:
-        choices[0] += [("", " · "), (BOLD, "a"), ("", f" always allow {exact(asked.rule)}")]
-    choices.append([(DIM, "Type the letter, then Enter. Any other text steers.")])
-    body = [[(DIM, "(shown in full above)")]] if detail is None else detail
-    return _boxed([clip(heading, columns - 2), *body, *(r for c in choices for r in fold(c, columns - 2))], YELLOW)
-
-
 def question(asked: Question, columns: int, room: int) -> list[Line]:
     heading = clip([(styled(BOLD, MAGENTA), "btw "), (BOLD, one_line(asked.text))], columns - 2)
     rows = _answer(asked.answer[-4000:], columns, load_parser.cache_info().currsize > 0)
@@ -126,7 +127,7 @@ def question(asked: Question, columns: int, room: int) -> list[Line]:
         rows = [*rows, [(DIM, "The model's own thread has not seen this. /share hands it over.")]]
     else:
         rows = [*rows, *paragraph(asked.error or "Cancelled.", columns - 2, RED, [])]
-    return _boxed([heading, *rows], MAGENTA)
+    return boxed([heading, *rows], MAGENTA)
 
 
 @lru_cache(1)
@@ -147,7 +148,8 @@ def status(view: View, mode: str | None, hints: list[str], columns: int) -> Line
         facts.append((DIM, f"{wording.tokens(view.context_tokens)} context"))
     if view.usage.cost:
         facts.append((DIM, wording.dollars(view.usage.cost)))
-    modes = [(styled(BOLD, MAGENTA), "plan mode")] * view.plan + [(BOLD, mode or "")] * (mode not in (None, "insert"))
+    modes = [(_MODE_STYLES[view.mode], f"{view.mode} mode"), *[(styled(BOLD, RED), "--yes")] * view.yes]
+    modes[:0] = [(BOLD, mode or "")] * (mode not in (None, "insert"))
     while True:
         left = [*INDENT, *[span for fact in modes + facts for span in ((DIM, " · "), fact)][1:]]
         right: Line = [(DIM, " · ".join(hints))]
@@ -161,5 +163,5 @@ def status(view: View, mode: str | None, hints: list[str], columns: int) -> Line
             return clip([*clip(left, max(columns - width_of(right) - 2, columns // 2)), ("", "  "), *right], columns)
 
 
-def _boxed(rows: list[Line], colour: str) -> list[Line]:
+def boxed(rows: list[Line], colour: str) -> list[Line]:
     return list(hang(rows, [(colour, "▌ ")], [(colour, "▌ ")]))

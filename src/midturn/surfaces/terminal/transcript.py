@@ -5,30 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from midturn.core.types import events as e
-from midturn.core.types.messages import Cut, Message, text_in
+from midturn.core.types.messages import Message, text_in
 from midturn.core.types.view import JobInfo
-from midturn.surfaces.terminal import blocks, wording
-from midturn.surfaces.terminal.lines import DIM, GAP, INDENT, RED, YELLOW, Line, one_line
+from midturn.surfaces import wording
+from midturn.surfaces.terminal import blocks
+from midturn.surfaces.terminal.lines import DIM, GAP, INDENT, RED, YELLOW, Line
 from midturn.surfaces.terminal.markdown import Load, Markdown
+from midturn.surfaces.text import one_line
 
 RECENT_RECORDS = 60
 """How much of a stored conversation is shown on opening it."""
 LONG_TURN_SECONDS = 10
 
-_CUT: dict[Cut, str] = {
-    "steer": "cut by your message",
-    "stop": "cut",
-    "error": "cut by a failure",
-    "length": "cut by the output limit",
-}
+_MARKS: dict[type[e.Event], str] = {e.Retrying: "!", e.Rewound: "↶", e.Redone: "↷"}
 _SHOWN = (e.Delivered, e.Replied, e.CallEnded, e.JobEnded, e.TurnEnded, e.Compacted)
 
 
 class Transcript:
-    def __init__(self, columns: Callable[[], int]) -> None:
-        self.last_result: e.CallEnded | e.JobEnded | None = None
+    def __init__(self, folder: str, columns: Callable[[], int]) -> None:
         self.diffs_seen: set[str | None] = set()
         """The calls whose diff an approval has already put in the scrollback."""
+        self._folder = folder
         self._columns = columns
         self._reply: Markdown | None = None
         self._streamed: list[str] = []
@@ -58,29 +55,23 @@ class Transcript:
                 for message in event.messages:
                     yield from self._message(message)
             case e.CallEnded():
-                self.last_result = event
                 if event.job_id and event.result.outcome != "detached":
                     self._ended_as_calls.add(event.job_id)
-                yield from blocks.call(event, self._columns(), diff_seen=event.result.call_id in self.diffs_seen)
+                seen = event.result.call_id in self.diffs_seen
+                yield from blocks.call(event, self._folder, self._columns(), diff_seen=seen)
             case e.JobStarted():
                 self._jobs[event.job.id] = event.job
             case e.JobEnded() if event.job_id not in self._ended_as_calls:
-                self.last_result = event
                 yield from blocks.job(event, self._jobs.pop(event.job_id, None), self._columns())
             case e.TurnEnded():
                 yield from self._end_turn(event)
-            case e.Retrying():
-                retry = f"Retry {event.attempt} of {event.of} in {event.seconds:.1f} s."
-                yield from self._note(f"{event.cause} {retry}", YELLOW, "!")
+            case e.TodosChanged() if event.todos and all(item.status == "completed" for item in event.todos):
+                yield from (GAP, *(blocks.todo(item, self._columns()) for item in event.todos), GAP)
             case e.Warned():
                 yield from self._note(event.text, YELLOW, "!")
-            case e.Compacted():
-                yield from self._note("The conversation was compacted into a summary. The journal keeps all of it.")
-            case e.Rewound():
-                what = ["the conversation"] * event.conversation + [wording.count(len(event.files), "file")]
-                yield from self._note(f"Put back {' and '.join(what)}. /redo takes that back.", YELLOW, "↶")
-            case e.Redone():
-                yield from self._note("Redone.", YELLOW, "↷")
+            case _ if remark := wording.remark(event):
+                mark = _MARKS.get(type(event))
+                yield from self._note(remark, YELLOW, mark) if mark else self._note(remark)
 
     def _note(self, text: str, style: str = DIM, mark: str = " ") -> Iterator[Line]:
         return blocks.note(text, self._columns(), style, mark)
@@ -103,7 +94,7 @@ class Transcript:
         if self._reply:
             yield from self._reply.finish()
             if event.cut:
-                yield [*INDENT, (DIM, f"[{_CUT[event.cut]}]")]
+                yield [*INDENT, (DIM, f"[{wording.CUTS[event.cut]}]")]
             yield GAP
         self._reply, self._streamed = None, []
 

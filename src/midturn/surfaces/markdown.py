@@ -1,14 +1,8 @@
-"""Editors render what they are sent as Markdown. These keep other text from being taken for it."""
+"""Putting text into Markdown, so that it is not taken for Markdown."""
 
 from __future__ import annotations
 
 import re
-
-from acp import schema
-
-
-def block(markdown: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(type="text", text=markdown)
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -1,0 +1,115 @@
+"""Every slash command, and how a line is matched to one."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import NamedTuple
+
+from midturn.core.base.errors import Invalid
+from midturn.core.session.session import Session
+from midturn.core.types.messages import When
+from midturn.surfaces.host import Host
+from midturn.surfaces.slash.console import Console, Surface
+
+_ASKING: tuple[Surface, ...] = ("terminal", "page")
+
+
+class Command(NamedTuple):
+    place: str | None
+    """`module.function` in this package, imported when first used. None: a method of the console."""
+    takes: str
+    about: str
+    on: tuple[Surface, ...] = ("terminal", "page", "editor")
+    works: bool = False
+    """Whether it can set the agent to work."""
+
+
+COMMANDS = {
+    "help": Command("info.show_help", "", "list the commands"),
+    "btw": Command("turn.btw", "[QUESTION]", "ask on the side, while the turn goes on"),
+    "share": Command("turn.share", "", "hand the last side answer to the main thread", works=True),
+    "stop": Command("turn.stop", "[all|JOB]", "stop the turn, everything, or one job"),
+    "pause": Command("turn.pause", "", "hold once the running step is over"),
+    "continue": Command("turn.resume", "", "go on, and send what is parked", works=True),
+    "steer": Command("turn.steer", "TEXT", "steer once the running step is over", works=True),
+    "queue": Command("turn.queue", "[TEXT]", "queue a follow-up; alone, list what is pending", works=True),
+    "drop": Command("turn.drop", "", "take back all pending messages"),
+    "background": Command("jobs.background", "", "move the running call to the background"),
+    "jobs": Command("jobs.jobs", "[JOB]", "list jobs and subagents, or show one's output"),
+    "kill": Command("jobs.kill", "JOB", "end one job or subagent"),
+    "tell": Command("jobs.tell", "JOB TEXT", "steer one subagent"),
+    "mode": Command("choices.mode", "[ask|auto|plan]", "change what runs without asking"),
+    "plan": Command("choices.plan", "[on|off]", "read-only plan mode"),
+    "go": Command("choices.go", "[auto|ask]", "have the finished plan carried out", works=True),
+    "model": Command("choices.model", "[PROVIDER:NAME]", "change the model, from the next step"),
+    "effort": Command("choices.effort", "[LEVEL]", "change the reasoning effort"),
+    "undo": Command("timeline.undo", "", "put files and conversation back by one turn"),
+    "redo": Command("timeline.redo", "", "take an undo back"),
+    "diff": Command("timeline.diff", "", "show what the last turn changed"),
+    "rewind": Command("timeline.rewind", "", "go back to an earlier message", _ASKING),
+    "fork": Command("sessions.fork", "", "go on in a copy of this session", _ASKING),
+    "resume": Command("sessions.pick", "[ID]", "switch to another session", _ASKING),
+    "clear": Command("sessions.new", "", "start a new session", _ASKING),
+    "rename": Command("sessions.rename", "TITLE", "name this session in lists"),
+    "compact": Command("turn.compact", "[FOCUS]", "summarise the conversation to free context", works=True),
+    "context": Command("context.context", "", "show what fills the context window"),
+    "usage": Command("info.usage", "", "show tokens, cache hits and cost"),
+    "output": Command("info.output", "[N]", "show a call's result in full; 1 is the latest", _ASKING),
+    "export": Command("export.export", "[FILE]", "write the conversation as Markdown", _ASKING),
+    "copy": Command(None, "", "copy the last reply", ("terminal",)),
+    "exit": Command(None, "", "exit", ("terminal",)),
+}
+ALIASES = {"new": "clear", "sessions": "resume", "quit": "exit"}
+
+_LINE = re.compile(r"/([\w:.-]*\w)(?:\s+(.*))?", re.S)
+
+
+class Entry(NamedTuple):
+    """A command as a list or a menu shows it."""
+
+    name: str
+    takes: str
+    about: str
+    own: bool = False
+    """Whether it is one of the user's, which is sent as a message."""
+
+
+def built_in(surface: Surface) -> list[Entry]:
+    return [Entry(name, each.takes, each.about) for name, each in COMMANDS.items() if surface in each.on]
+
+
+async def entries(session: Session, host: Host, surface: Surface) -> list[Entry]:
+    return built_in(surface)
+
+
+def parse(line: str) -> tuple[str, str] | None:
+    """The name and the rest. A line that starts with a space, or with a path such as /usr/bin, is no command."""
+    found = _LINE.fullmatch(line)
+    return (ALIASES.get(found[1], found[1]), (found[2] or "").strip()) if found else None
+
+
+def find(line: str, surface: Surface) -> Command | None:
+    command = COMMANDS.get(parsed[0]) if (parsed := parse(line)) else None
+    return command if command and surface in command.on else None
+
+
+def needs_more(takes: str) -> bool:
+    return takes[:1] not in ("", "[")
+
+
+async def run(console: Console, line: str, when: When = "now") -> None:
+    """Carry out whatever the user has entered: a command, or else a message."""
+    if not (parsed := parse(line)):
+        await console.send(line.removeprefix(" "), when)
+        return
+    name, rest = parsed
+    if not (command := find(line, console.surface)):
+        raise Invalid(f"There is no command /{name}. /help lists them. To send it as text, put a space first.")
+    if (rest and not command.takes) or (not rest and needs_more(command.takes)):
+        raise Invalid(f"Write it as: /{name} {command.takes}".rstrip())
+    if command.place is None:
+        await getattr(console, name)()
+    else:
+        module, function = command.place.split(".")
+        await getattr(importlib.import_module(f"{__package__}.{module}"), function)(console, rest)

@@ -1,0 +1,220 @@
+"""What the session asks of the user: an approval, or a word on a finished plan.
+
+The box stays free for a steer, so no key that goes into writing one may answer. A list has nothing selected until the
+user moves into it from an empty box, and any edit leaves it again.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from midturn.core.types.messages import Mode
+from midturn.core.types.view import Answer, Approval, View
+from midturn.surfaces import wording
+from midturn.surfaces.terminal import blocks, panels
+from midturn.surfaces.terminal.lines import (
+    BOLD,
+    CYAN,
+    DIM,
+    GAP,
+    INDENT,
+    MAGENTA,
+    YELLOW,
+    Line,
+    clip,
+    fold,
+    hang,
+    styled,
+    wrap,
+)
+from midturn.surfaces.terminal.stage import Stage
+from midturn.surfaces.text import exact, one_line
+
+PANEL_ROWS = 28
+PAGE_ROWS = 200
+"""Of a diff that does not fit in the panel, this much goes to the scrollback at a time."""
+READING_SECONDS = 0.5
+"""The chord counts only after this, so that a double press cannot answer the next approval too."""
+
+_TYPED: dict[str, Answer] = {"y": "yes", "yes": "yes", "a": "always", "always": "always", "n": "no", "no": "no"}
+
+
+class _Option(NamedTuple):
+    letter: str
+    label: str
+    act: Callable[[], Awaitable[object]]
+
+
+class _Pages:
+    """An approval's detail on its way to the scrollback. Only a diff is paged: a command is shown whole."""
+
+    def __init__(self, approval: Approval, columns: int) -> None:
+        self.approval = approval
+        self.printed = 0
+        self.printing = False
+        self._rows = hang(blocks.approval_detail(approval, columns - 2), INDENT)
+        self._next = next(self._rows, None)
+
+    @property
+    def more(self) -> bool:
+        return self._next is not None
+
+    def turn(self) -> Iterator[Line]:
+        end = self.printed + PAGE_ROWS
+        while self._next is not None and (self.printed < end or self.approval.format != "diff"):
+            yield self._next
+            self._next, self.printed = next(self._rows, None), self.printed + 1
+
+
+class Asking:
+    def __init__(self, stage: Stage) -> None:
+        self.draft_was_cut = False
+        """Then Ctrl+Y is wanted for bringing it back, and approves nothing."""
+        self._stage = stage
+        self._shown: str | None = None
+        self._shown_at = 0.0
+        self._approval: Approval | None = None
+        self._options: list[_Option] = []
+        self._selected: int | None = None
+        self._pages: _Pages | None = None
+        self._plan_put_off: object = None
+
+    @property
+    def approval_shown(self) -> str | None:
+        """The approval that the user has had the chance to read."""
+        return self._approval.id if self._approval else None
+
+    # Keys
+
+    def press(self, action: str) -> bool:
+        """Whether that key, pressed in an empty box, was meant for the question."""
+        if action == "down" and self._options:
+            self._selected = 0 if self._selected is None else min(self._selected + 1, len(self._options) - 1)
+        elif action == "up" and self._selected is not None:
+            self._selected = self._selected - 1 if self._selected else None
+        elif action == "send" and self._selected is not None:
+            self._stage.spawn(self._options[self._selected].act)
+            self._selected = None
+        elif action == "approve" and self._approval and not self.draft_was_cut:
+            if time.monotonic() >= self._shown_at + READING_SECONDS:
+                self._stage.spawn(self._answer, self._approval.id, "yes")
+        elif action == "more" and self._pages and self._pages.approval == self._approval:
+            self._stage.spawn(self._turn_page, self._pages)
+        else:
+            return False
+        return True
+
+    def leave_list(self) -> None:
+        self._selected = None
+
+    def answer_typed(self, approval_id: str, text: str) -> bool:
+        if answer := _TYPED.get(text.strip().lower()):
+            self._stage.spawn(self._answer, approval_id, answer)
+        return answer is not None
+
+    async def _answer(self, id: str, answer: Answer) -> None:
+        self.draft_was_cut = False
+        await self._stage.session.answer(id, answer)
+
+    async def _go_on(self, mode: Mode) -> None:
+        if mode == "plan":
+            self._plan_put_off = self._plan()
+        else:
+            await self._stage.session.accept_plan(mode)
+
+    # The panel
+
+    def rows(self, view: View, room: int) -> list[Line]:
+        """Keys answer only what these rows have shown."""
+        if view.approval and not self._stage.dialog:
+            return self._approval_rows(view.approval, view, room)
+        if view.plan_ready and view.status == "idle" and not self._stage.dialog and self._plan() != self._plan_put_off:
+            return self._plan_rows(view)
+        self._put(None, [])
+        return []
+
+    def _put(self, what: str | None, options: list[_Option], approval: Approval | None = None) -> None:
+        if what != self._shown:
+            self._shown, self._shown_at, self._selected = what, time.monotonic(), None
+        self._options, self._approval = options, approval
+        if self._selected is not None and self._selected >= len(options):
+            self._selected = None
+
+    def _plan(self) -> object:
+        """What tells this plan from the next."""
+        return self._stage.session.id, len(self._stage.session.history())
+
+    def _plan_rows(self, view: View) -> list[Line]:
+        labels = {"ask": "Go on", "plan": wording.PLAN_CHOICES["plan"]} if view.yes else wording.PLAN_CHOICES
+        modes = [mode for mode in wording.PLAN_CHOICES if mode in labels]
+        self._put("plan", [_Option("", labels[mode], partial(self._go_on, mode)) for mode in modes])
+        heading = [(styled(BOLD, MAGENTA), "Carry out this plan?")]
+        how = f"{self._how_to_pick()} · or type what to change"
+        return panels.boxed([heading, *self._list(self._options, how)], MAGENTA)
+
+    def _approval_rows(self, approval: Approval, view: View, room: int) -> list[Line]:
+        columns, pages = self._stage.screen.width, self._pages
+        options = self._answers(approval)
+        if not (pages and pages.approval == approval):
+            detail = list(islice(blocks.approval_detail(approval, columns - 2), PANEL_ROWS))
+            self._put(approval.id, options, approval)
+            if len(rows := self._panel(approval, view, detail)) <= min(room, PANEL_ROWS) or not detail:
+                return rows
+            pages = self._pages = _Pages(approval, columns)
+            self._stage.spawn(self._turn_page, pages)
+        if pages.printing or not pages.printed:
+            self._put(None, [])
+            return []
+        self._put(approval.id, options, approval)
+        where: Line = [(DIM, "(shown in full above)")]
+        if pages.more:
+            size = wording.count(approval.detail.count("\n"), "line")
+            where = [(YELLOW, f"Only the start of {size} is above. {self._stage.keymap.label('more')} shows more.")]
+        return self._panel(approval, view, list(wrap(where, columns - 2)), titled=True)
+
+    def _answers(self, approval: Approval) -> list[_Option]:
+        answer = partial(self._answer, approval.id)
+        options = [_Option("y", "yes", partial(answer, "yes"))]
+        if approval.rule:
+            options.append(
+                _Option("a", f"always allow {exact(approval.rule)} in this folder", partial(answer, "always"))
+            )
+        return [*options, _Option("n", "no", partial(answer, "no"))]
+
+    def _panel(self, approval: Approval, view: View, detail: list[Line], *, titled: bool = False) -> list[Line]:
+        stage = self._stage
+        title = exact(wording.title(approval.tool, approval.title, view.folder))
+        heading = [(styled(BOLD, YELLOW), one_line(wording.question(approval)))]
+        heading += [("", f" {title}")] * (titled or approval.format != "command" or not detail)
+        ways = [f"{key} allows" for key in stage.keymap.labels("approve")[:1] if not self.draft_was_cut]
+        ways += [self._how_to_pick(), f"or the letter, then {stage.keymap.label('send')}", "other text steers"]
+        rows = [clip(heading, stage.screen.width - 2), *detail, *self._list(self._options, " · ".join(ways))]
+        return panels.boxed(rows, YELLOW)
+
+    def _how_to_pick(self) -> str:
+        return f"{self._stage.keymap.label('down')} and {self._stage.keymap.label('send')} pick"
+
+    def _list(self, options: list[_Option], how: str) -> Iterator[Line]:
+        columns, lettered = self._stage.screen.width - 2, any(option.letter for option in options)
+        for at, option in enumerate(options):
+            chosen = at == self._selected
+            mark = [(CYAN, "› " if chosen else "  "), (BOLD, f"{option.letter:<2}" * lettered)]
+            yield from hang(fold([(styled(BOLD, CYAN) * chosen, option.label)], columns - 4), mark)
+        yield from wrap([(DIM, how)], columns)
+
+    async def _turn_page(self, pages: _Pages) -> None:
+        stage, approval = self._stage, pages.approval
+        if pages.printing or not pages.more:
+            return
+        pages.printing = True
+        if not pages.printed:
+            title = wording.title(approval.tool, approval.title, stage.session.view().folder)
+            await stage.show([GAP, [(YELLOW, "? "), (BOLD, approval.tool), ("", f" {title}")]])
+        await stage.show(pages.turn())
+        await stage.show([GAP] * (not pages.more))
+        stage.transcript.diffs_seen.add(approval.call_id)
+        pages.printing = False

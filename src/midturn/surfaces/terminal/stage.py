@@ -1,0 +1,154 @@
+"""What is on the screen, and the ways to put something there. The painter draws it, and the controls change it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import TypeVarTuple
+
+from anyio.abc import TaskGroup
+
+from midturn.core.base.errors import MidturnError
+from midturn.core.base.signal import Signal
+from midturn.core.base.threads import in_thread
+from midturn.core.session.session import Session
+from midturn.surfaces.terminal import blocks
+from midturn.surfaces.terminal.completion import Completion
+from midturn.surfaces.terminal.dialogs import Dialog
+from midturn.surfaces.terminal.editor import Editor
+from midturn.surfaces.terminal.keyboard import Keyboard, hold_seconds
+from midturn.surfaces.terminal.keymap import Keymap
+from midturn.surfaces.terminal.lines import DIM, RED, Line
+from midturn.surfaces.terminal.markdown import Load
+from midturn.surfaces.terminal.screen import BACKLOG_LINES, Screen
+from midturn.surfaces.terminal.transcript import Transcript
+from midturn.workspace.schema import TerminalSettings
+
+Ts = TypeVarTuple("Ts")
+
+EVENT_SECONDS = 0.03
+"""Events are gathered for this long into one frame."""
+COMMAND_SECONDS = 0.012
+"""The head start that a command gets over the frame that shows it."""
+SLICE_SECONDS = 0.002
+"""Rendering gives way to keys this often."""
+FLASH_SECONDS = 2.0
+
+
+class Stage:
+    session: Session
+    transcript: Transcript
+    tasks: TaskGroup
+
+    def __init__(self, settings: TerminalSettings) -> None:
+        self.settings = settings
+        self.keymap = Keymap(settings.keys)
+        self.keyboard = Keyboard(hold_seconds(settings.escape_ms))
+        self.screen = Screen()
+        self.editor = Editor(vi=settings.vi)
+        self.completion = Completion(lambda: self.redraw(0))
+        self.dialog: Dialog | None = None
+        self.turn_began: float | None = None
+        self.typed_under: str | None = None
+        """The approval that was on show when the text in the box was begun, if all of that text was typed."""
+        self.flashed = ("", 0.0)
+        """A remark for the status line, and until when."""
+        self._due = 0.0
+        self._wanted = Signal()
+        self._slice_ends = 0.0
+
+    def spawn(self, work: Callable[[*Ts], Awaitable[object]], *args: *Ts) -> None:
+        """Start a command. Commands begin in the order of these calls, and a failure is shown."""
+
+        async def run() -> None:
+            try:
+                await work(*args)
+            except MidturnError as error:
+                self.say(str(error), RED, "!")
+            self.redraw()
+
+        self.tasks.start_soon(run)
+
+    # Frames
+
+    def redraw(self, within: float = EVENT_SECONDS) -> None:
+        if (due := time.monotonic() + within) < self._due:
+            self._due = due
+            self._wanted.fire()
+
+    async def frame_due(self) -> None:
+        while (left := self._due - time.monotonic()) > 0:
+            await self._wanted.wait(None if left == math.inf else left)
+        self._due = math.inf
+
+    # Output
+
+    def flash(self, text: str, seconds: float = FLASH_SECONDS, *, within: float = 0) -> None:
+        self.flashed = (text, time.monotonic() + seconds)
+        self.redraw(within)
+
+    def say(self, text: str, style: str = DIM, mark: str = " ") -> None:
+        for line in blocks.note(text, self.screen.width, style, mark):
+            self.screen.print(line)
+        self.redraw()
+
+    async def show(self, lines: Iterable[Line | Load]) -> None:
+        """Print any number of lines, without keeping a key or the turn waiting."""
+        for line in lines:
+            if isinstance(line, list):
+                self.screen.print(line)
+            else:
+                await in_thread(line)
+            if self.screen.backlog >= BACKLOG_LINES:
+                self.redraw(0)
+                await self.screen.drained.until(lambda: self.screen.backlog < BACKLOG_LINES)
+            elif time.monotonic() > self._slice_ends:
+                self.redraw()
+                await asyncio.sleep(0)
+                self._slice_ends = time.monotonic() + SLICE_SECONDS
+        self.redraw()
+
+    @contextlib.asynccontextmanager
+    async def lend(self) -> AsyncIterator[None]:
+        """Let another program have the terminal. The session carries on, and is shown afterwards."""
+        self.keyboard.ignore()
+        await self.screen.give_back()
+        try:
+            yield
+        finally:
+            self.screen.take()
+            self.keyboard.listen()
+            self.redraw(0)
+
+    # The box
+
+    @property
+    def escape_is_for_vi(self) -> bool:
+        return self.editor.mode not in (None, "normal") and bool(self.editor.text) and not self.dialog
+
+    def fill(self, text: str) -> None:
+        """Put text in the box that the user has not just typed."""
+        self.editor.set(text)
+        self.typed_under = None
+        self.completion.dismiss(self.editor.before_cursor)
+        self.redraw(COMMAND_SECONDS)
+
+    def give_back(self, text: str) -> None:
+        """Return something that was not sent to the box, before whatever has been typed since."""
+        self.fill("\n".join(filter(None, (text, self.editor.message))))
+
+    async def ask(self, dialog: Dialog) -> list[str] | None:
+        while self.dialog:
+            await self.dialog.closed.wait()
+            await asyncio.sleep(0)
+        draft, self.dialog = self.editor.message, dialog
+        self.fill("")
+        try:
+            await dialog.closed.wait()
+        finally:
+            self.dialog = None
+            self.fill(draft)
+        return dialog.answer

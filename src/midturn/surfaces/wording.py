@@ -1,0 +1,129 @@
+"""What every surface calls things: states, modes, numbers, and the events that are told in a sentence."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from midturn.core.types import events as e
+from midturn.core.types.messages import Cut, Message, Mode, Outcome, Todo, When
+from midturn.core.types.view import Approval, JobKind, View
+
+OUTCOMES: dict[Outcome, str] = {
+    "ok": "done",
+    "error": "failed",
+    "denied": "denied",
+    "not_started": "not started",
+    "interrupted": "interrupted",
+    "detached": "runs on",
+    "unknown": "outcome unknown",
+}
+KINDS: dict[JobKind, str] = {"aside": "job", "agent": "agent", "background": "background job", "leftover": "job"}
+STATUSES = {"pausing": "Pausing after this step", "paused": "Paused", "stopping": "Stopping"}
+ESCAPES = {"question": "closes the side question", "turn": "stops the turn", "jobs": "stops the jobs"}
+WAITING: dict[When, str] = {"now": "steer", "step": "next step", "turn": "queued"}
+CUTS: dict[Cut, str] = {
+    "steer": "cut by your message",
+    "stop": "cut",
+    "error": "cut by a failure",
+    "length": "cut by the output limit",
+}
+MODES: dict[Mode, str] = {
+    "ask": "edits and commands wait for your yes",
+    "auto": "edits in the folder and sandboxed commands run unasked",
+    "plan": "the model may look, and change nothing",
+}
+YES = "--yes approves every call"
+PLAN_CHOICES: dict[Mode, str] = {"auto": "Go on in auto mode", "ask": "Go on, asking first", "plan": "Keep planning"}
+AUTO_OFFERS = {
+    "folder": "yes, and use auto mode in this folder",
+    "everywhere": "yes, and use auto mode from now on",
+}
+TODO_MARKS = {"pending": "☐", "in_progress": "▸", "completed": "✓"}
+
+
+def as_json() -> dict[str, object]:
+    """For a surface that is not written in Python."""
+    return {
+        "outcomes": OUTCOMES,
+        "kinds": KINDS,
+        "statuses": STATUSES,
+        "escapes": ESCAPES,
+        "waiting": WAITING,
+        "cuts": CUTS,
+        "modes": MODES,
+        "yes": YES,
+        "plan_choices": PLAN_CHOICES,
+        "auto_offers": AUTO_OFFERS,
+        "todo_marks": TODO_MARKS,
+    }
+
+
+def remark(event: e.Event) -> str | None:
+    """The sentence for an event that needs no more than one."""
+    match event:
+        case e.Retrying():
+            return f"{event.cause} Retry {event.attempt} of {event.of} in {event.seconds:.1f} s."
+        case e.Compacted():
+            return "The conversation was compacted into a summary. The journal keeps all of it."
+        case e.Rewound():
+            what = ["the conversation"] * event.conversation + [count(len(event.files), "file")]
+            return f"Put back {' and '.join(what)}. /redo takes that back."
+        case e.Redone():
+            return "Redone."
+    return None
+
+
+def mode(which: Mode, view: View) -> str:
+    """What that mode means in this session."""
+    return YES if view.yes and which != "plan" else MODES[which]
+
+
+def question(approval: Approval) -> str:
+    who = f"{approval.asker} asks: " if approval.asker else ""
+    if approval.format == "host":
+        return f"{who}Let {approval.tool} connect?"
+    return f"{who}Allow {approval.tool}?"
+
+
+def title(tool: str, text: str, folder: str) -> str:
+    """A path inside the folder is shown from there. A command line stays as it will run."""
+    return text if tool == "bash" or folder in ("", "/") else text.removeprefix(f"{folder}/") or text
+
+
+def waiting(message: Message) -> str:
+    return "parked" if message.parked else WAITING[message.when]
+
+
+def todo(item: Todo) -> str:
+    return f"{TODO_MARKS[item.status]} {item.content}"
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(int(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def ago(then: float) -> str:
+    minutes = int(time.time() - then) // 60
+    if minutes >= 24 * 60:
+        return time.strftime("%Y-%m-%d", time.localtime(then))
+    return f"{count(minutes // 60, 'hour')} ago" if minutes >= 60 else f"{minutes} min ago" if minutes else "just now"
+
+
+def tokens(number: int) -> str:
+    return f"{number / 1e6:.1f}M" if number >= 999_500 else f"{number / 1e3:.0f}k" if number >= 1000 else str(number)
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.3f}" if cost >= 0.001 else "<$0.001"
+
+
+def folder(path: str) -> str:
+    home = Path.home()
+    return str("~" / Path(path).relative_to(home)) if Path(path).is_relative_to(home) and home.name else path
