@@ -30,6 +30,8 @@ from midturn.core.types.events import (
     Replied,
     Resumed,
     Retrying,
+    RewindDropped,
+    Rewinding,
     Rewound,
     Rewritten,
     Simplified,
@@ -45,6 +47,7 @@ from midturn.core.types.events import (
     TurnStarted,
     Warned,
     Withdrawn,
+    Wrote,
 )
 
 __all__ = [
@@ -77,6 +80,8 @@ __all__ = [
     "Replied",
     "Resumed",
     "Retrying",
+    "RewindDropped",
+    "Rewinding",
     "Rewound",
     "Rewritten",
     "Simplified",
@@ -92,4 +97,5 @@ __all__ = [
     "TurnStarted",
     "Warned",
     "Withdrawn",
+    "Wrote",
 ]

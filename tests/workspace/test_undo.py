@@ -11,10 +11,11 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from midturn import Conflict
-from midturn.events import Warned
+from midturn.events import Replied, Warned
 from midturn.testing import Gate, call, next_event
-from midturn.workspace.checkpoints import scan, snapshot
+from midturn.workspace.checkpoints import scan, versions
 from support.processes import ShellGate, alive
+from support.sessions import settle
 
 pytestmark = pytest.mark.git
 
@@ -56,11 +57,12 @@ async def test_a_file_changed_since_is_named_and_left_alone(agent, put, folder):
 
 
 async def test_a_file_that_grew_past_the_limit_is_named_and_left_alone(agent, put, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(versions, "MAX_FILE_BYTES", 100)
     path = put("log", "small")
     async with agent("--yes") as driver:
         await driver.turn(bash("seq 100 >> log"))
-        assert (await driver.session.undo()).left_alone == ("log",)
+        done = await driver.session.undo()
+        assert done.left_alone == ("log",) and "does not cover files over" in done.note
     assert path.stat().st_size > 100
 
 
@@ -121,21 +123,22 @@ async def test_undos_stack_until_the_next_message(agent, folder):
 async def test_the_first_request_waits_for_no_checkpoint_and_the_first_write_does(agent, folder, put, monkeypatch):
     """S1: and a stop ends that wait."""
     put("a")
-    held, original, loop = Gate(), snapshot._file, asyncio.get_running_loop()
+    held, original, loop = Gate(), versions.content, asyncio.get_running_loop()
 
     def slow(*args):
         asyncio.run_coroutine_threadsafe(held.hold(), loop).result()
         return original(*args)
 
-    monkeypatch.setattr(snapshot, "_file", slow)
+    monkeypatch.setattr(versions, "content", slow)
     async with agent("--yes") as driver:
-        replying = Gate()
+        replying, events = Gate(), driver.session.events()
         driver.model.add([replying, bash("touch b")])
         await driver.session.send("go")
         await held.reached()
         await replying.reached()
         replying.open()
-        await driver.session._runtime.timeline._needed.wait()
+        await next_event(events, Replied)
+        await settle()
         assert await driver.session.stop()
         assert os.listdir(folder) == ["a"] and not driver.session.view().abandoned
         held.open()
@@ -148,8 +151,8 @@ async def test_the_first_request_waits_for_no_checkpoint_and_the_first_write_doe
     [
         (scan, "MAX_FILES", "has over"),
         (scan, "MAX_TOTAL_BYTES", "holds over"),
-        (scan, "MAX_SECONDS", "to look through"),
-        (snapshot, "MAX_SECONDS", "to store"),
+        (scan, "MAX_LOOKING_SECONDS", "to look through"),
+        (scan, "MAX_STORING_SECONDS", "to store"),
         (None, "", "git is not installed"),
     ],
 )

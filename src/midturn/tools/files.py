@@ -285,6 +285,7 @@ async def _make(transform: _Transform, context: ToolContext) -> str:
     context.if_cut(lambda: "Nothing was written.")
     change = await _plan(transform, context)
     file = change.file
+    await context.will_write(file.path, change.new)
 
     def write() -> None:
         context.if_cut(lambda: "The write had begun.")
@@ -301,5 +302,6 @@ async def _make(transform: _Transform, context: ToolContext) -> str:
 
 write_file.preview = partial(_preview, _written)
 edit_file.preview = partial(_preview, _edited)
+write_file.tells_writes = edit_file.tells_writes = True
 
 TOOLS: list[Tool] = [read_file, write_file, edit_file]

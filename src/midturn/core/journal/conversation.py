@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from midturn.core.journal import changes
 from midturn.core.journal.history import History, Mark
-from midturn.core.types.events import Checkpointed, Delivered, Record, Rewound
+from midturn.core.types.checkpoints import Change, Since
+from midturn.core.types.events import Delivered, Record, Rewinding, Rewound
 from midturn.core.types.messages import Message, Todo
 
 
@@ -27,6 +29,9 @@ class Point:
     turn: int
     before: Moment
     delivery: Delivered
+    changes: int
+    """How many there were."""
+    since: Since
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +41,9 @@ class Undone:
     record: Rewound
     moment: Moment
     points: list[Point]
-    checkpoints: dict[int, Checkpointed]
+    changes: list[Change]
+    kept: int
+    """How many changes there were just after it."""
 
 
 class Conversation:
@@ -48,8 +55,10 @@ class Conversation:
         self.todos: tuple[Todo, ...] = ()
         self.unfinished = False
         """The model was interrupted in its work, so `resume` has something to go on with."""
-        self.checkpoints: dict[int, Checkpointed] = {}
+        self.changes: list[Change] = []
         self.undone: list[Undone] = []
+        self.half_done: Rewinding | None = None
+        """It can be finished or taken back until the next message."""
 
     @property
     def latest(self) -> Message | None:
@@ -69,26 +78,36 @@ class Conversation:
 
         return [point.message for point in self.points if not is_kept(point.before.history)]
 
+    def changes_since(self, point: Point) -> list[Change]:
+        return changes.from_on(self.changes, point.changes, point.since)
+
     def add_point(self, message: Message, turn: int, delivery: Delivered) -> None:
-        self.points.append(Point(message, turn, self._now(unfinished=False), delivery))
+        since = Since(delivery.seq, delivery.at, turn, steer=bool(self.points) and self.points[-1].turn == turn)
+        self.points.append(Point(message, turn, self._now(unfinished=False), delivery, len(self.changes), since))
         self.undone.clear()
+        self.half_done = None
 
     def rewind(self, record: Rewound) -> None:
-        self.undone.append(Undone(record, self._now(self.unfinished), self.points, self.checkpoints))
-        if not record.conversation or not (point := self.point(record.message_id)):
+        point, former = self.point(record.message_id) if record.conversation else None, self.changes
+        self.changes = former[: None if record.keeps_files else point.changes] if point else [*former, record]
+        self.undone.append(Undone(record, self._now(self.unfinished), self.points, former, len(self.changes)))
+        self.half_done = None
+        if not point:
             return
         self.points = self.points[: next(at for at, each in enumerate(self.points) if each is point)]
-        first_of_turn = not self.points or self.points[-1].turn != point.turn
-        first_gone = point.turn if first_of_turn else point.turn + 1
-        self.checkpoints = {turn: kept for turn, kept in self.checkpoints.items() if turn < first_gone}
         self._go_to(point.before)
         together = point.delivery.messages
         if earlier := together[: together.index(point.message)]:
             self.transcript.append(Delivered(seq=point.delivery.seq, at=point.delivery.at, messages=earlier))
 
     def redo(self) -> None:
-        if self.undone and (undone := self.undone.pop()).record.conversation:
-            self.points, self.checkpoints = undone.points, undone.checkpoints
+        self.half_done = None
+        if not self.undone:
+            return
+        undone = self.undone.pop()
+        self.changes = [*undone.changes, *self.changes[undone.kept :]]
+        if undone.record.conversation:
+            self.points = undone.points
             self._go_to(undone.moment)
 
     def _now(self, unfinished: bool) -> Moment:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from midturn.core.journal import notes
+from midturn.core.journal import changes, notes
 from midturn.core.journal.conversation import Conversation
 from midturn.core.journal.history import simplified
 from midturn.core.journal.mail import Mail
@@ -88,7 +88,7 @@ class State:
     def apply(self, record: e.Record) -> None:
         if not (self._in_turn(record) or self._of_messages(record) or self._reshape(record)):
             self._of_session(record)
-        if not isinstance(record, e.Rewound | e.Redone):
+        if not isinstance(record, e.Rewinding | e.RewindDropped | e.Rewound | e.Redone):
             self.conversation.transcript.append(record)
 
     def _in_turn(self, record: e.Record) -> bool:
@@ -156,8 +156,12 @@ class State:
                 history.start_over(record.history)
             case e.Simplified():
                 history.start_over(simplified(history.entries, record.what))
-            case e.Checkpointed():
-                self.conversation.checkpoints[record.turn] = record
+            case e.Checkpointed() | e.Wrote():
+                changes.add(self.conversation.changes, record)
+            case e.Rewinding():
+                self.conversation.half_done = record
+            case e.RewindDropped():
+                self.conversation.half_done = None
             case e.Rewound():
                 self.conversation.rewind(record)
                 self.plan_ready = False
@@ -245,6 +249,8 @@ class State:
         """An open turn stays open, for the new owner to go on with, if it was handed over or awaits an approval."""
         forked = record.cause == "fork"
         handed_over = not forked and (self.suspended or record.cause == "takeover")
+        if forked:
+            self.conversation.half_done = None
         if forked or not (self.approval and self.approval.lasting and self.open_turn):
             self.approval = None
         if self.open_turn:

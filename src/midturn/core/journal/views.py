@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from midturn.core.journal import codec
 from midturn.core.journal.state import State
-from midturn.core.types.events import FORMAT, Opened, Record
+from midturn.core.types.events import FORMAT, Opened, Record, Rewinding
 from midturn.core.types.store import Store, completed
 from midturn.core.types.view import View
 
@@ -19,9 +19,9 @@ class Stored(NamedTuple):
     """Of the journal as it was read. It grows as soon as anyone opens the session."""
 
 
-def view_of(state: State, seq: int, warnings: Iterable[str]) -> View:
+def view_of(state: State, seq: int, warnings: Iterable[str], *, going_back: bool = False) -> View:
     """All that the journal knows. A live session adds what is running."""
-    chosen = state.chosen or state.configured
+    chosen, half = state.chosen or state.configured, state.conversation.half_done
     return View(
         id=state.id,
         seq=seq,
@@ -39,7 +39,7 @@ def view_of(state: State, seq: int, warnings: Iterable[str]) -> View:
         can_resume=state.can_resume,
         usage=state.usage,
         context_tokens=state.history.tokens,
-        warnings=tuple(warnings),
+        warnings=(*warnings, half_done_warning(half)) if half and not going_back else tuple(warnings),
     )
 
 
@@ -55,3 +55,16 @@ def read(store: Store, id: str) -> Stored:
 def damage_warning(id: str, lines: int) -> str:
     count = "1 line" if lines == 1 else f"{lines} lines"
     return f"The journal of session {id} is damaged: {count} could not be read. Every whole record was loaded."
+
+
+def half_done_warning(half: Rewinding) -> str:
+    return f"{'A redo' if half.redo else 'An undo'} was left half done, in {named(list(half.files))}. {way_on(half)}"
+
+
+def way_on(half: Rewinding | None) -> str:
+    finish, back = ("redo", "undo") if half and half.redo else ("undo", "redo")
+    return f"Until your next message, {finish} finishes it and {back} takes it back."
+
+
+def named(things: Sequence[str], most: int = 10) -> str:
+    return ", ".join(things[:most]) + (f" and {len(things) - most:,} more" if len(things) > most else "")

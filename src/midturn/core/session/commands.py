@@ -180,26 +180,38 @@ class Compact(Command):
 
 class Undo(Command):
     preview: bool = False
+    plan: str | None = None
+    pick: tuple[str, ...] = ()
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.undo(preview=self.preview))
+        return msgspec.structs.asdict(await session.undo(preview=self.preview, plan=self.plan, pick=self.pick))
 
 
 class Redo(Command):
     preview: bool = False
+    plan: str | None = None
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.redo(preview=self.preview))
+        return msgspec.structs.asdict(await session.redo(preview=self.preview, plan=self.plan))
 
 
 class Rewind(Command):
     message_id: str
     what: Literal["both", "conversation", "files"] = "both"
     preview: bool = False
+    plan: str | None = None
+    pick: tuple[str, ...] = ()
 
     async def run(self, session: Session) -> Receipt:
         conversation, files = self.what != "files", self.what != "conversation"
-        done = await session.rewind(self.message_id, conversation=conversation, files=files, preview=self.preview)
+        done = await session.rewind(
+            self.message_id,
+            conversation=conversation,
+            files=files,
+            preview=self.preview,
+            plan=self.plan,
+            pick=self.pick,
+        )
         return msgspec.structs.asdict(done)
 
 

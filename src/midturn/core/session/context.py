@@ -63,6 +63,9 @@ class CallContext(ToolContext):
     def show_diff(self, diff: str) -> None:
         self._job.diff = diff
 
+    async def will_write(self, path: Path, content: bytes) -> None:
+        await self._runtime.tracker.will_write(self._job, self.folder / path, content)
+
     async def approve(self, detail: str = "", *, format: Format = "text", rule: str | None = None) -> Answer:
         approval = Approval(
             id=new_id(),
@@ -143,6 +146,7 @@ class CallContext(ToolContext):
             self._job.enlist("agent")
         job = self._runtime.jobs.spawn(self.name, title, kind, run, owner=self._job.lease if kind == "agent" else None)
         job.tool = self._job.tool
+        self._runtime.tracker.follow(job, {}, by_user=self.call_id is None)
         with anyio.CancelScope(shield=True):
             await self._runtime.journal.changed.until(lambda: job.started is not None or job.lease.ended)
         assert job.info

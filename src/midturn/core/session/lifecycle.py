@@ -75,7 +75,8 @@ async def _keep(runtime: Runtime, ready: asyncio.Future[None]) -> None:
 
 
 async def _last_records(runtime: Runtime) -> None:
-    await runtime.timeline.close(CHECKPOINT_SECONDS)
+    if not runtime.parent:
+        await runtime.tracker.close(CHECKPOINT_SECONDS)
     try:
         with anyio.fail_after(JOURNAL_SECONDS):
             await runtime.journal.flush()

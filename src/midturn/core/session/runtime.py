@@ -30,6 +30,7 @@ from midturn.core.work.inbox import Inbox
 from midturn.core.work.job import Job
 from midturn.core.work.jobs import Jobs
 from midturn.core.work.outbox import Outbox
+from midturn.core.work.tracker import Tracker
 
 
 class Parent(NamedTuple):
@@ -66,20 +67,21 @@ class Runtime:
         self.approvals: Approvals = above.approvals if above else Approvals(journal, attended=setup.attended)
         self.budget: Budget = Budget(journal, setup.limits, above.budget if above else None)
         self.requests = Requests(journal, setup)
+        self.tracker: Tracker = above.tracker if above else Tracker(journal, setup.checkpoints)
         self.calls = Calls(
             jobs=self.jobs,
             requests=self.requests,
             approvals=self.approvals,
             context=partial(context, self),
             in_plan_mode=lambda: self.top.state.plan,
-            before_write=lambda: self.top.timeline.before_write(),
+            tracker=self.tracker,
             refusal_halts=setup.refusal_halts,
         )
         run = partial(run_turn, requests=self.requests, calls=self.calls)
         self.turns: Turns = Turns(self.inbox, self.jobs, self.budget, self.hooks, run)
         self.turns.on_end.append(partial(self.requests.fall_back, False))
         self.questions = Questions(journal, self.root, self.requests, self.budget, self.hooks, self.view)
-        self.timeline: Timeline = Timeline(self.inbox, self.jobs, self.turns, None if parent else setup.checkpoints)
+        self.timeline = Timeline(self.inbox, self.jobs, self.turns, Tracker(journal, None) if parent else self.tracker)
         journal.secrets.add(setup.secrets)
         journal.observer = setup.observer(self.state.id)
         journal.on_disowned = partial(self.shut, hand_over=True)
@@ -108,8 +110,9 @@ class Runtime:
         activity = f"writing a call to {draft.writing}" if draft and draft.writing else turn.activity if turn else ""
         escape: Literal["question", "turn", "jobs"] | None
         escape = "question" if question else "turn" if turn else "jobs" if self.jobs.stoppable() else None
+        warnings = [*self.journal.warnings, *filter(None, [alarm])]
         return replace(
-            view_of(self.state, self.journal.feed.seq, [*self.journal.warnings, *filter(None, [alarm])]),
+            view_of(self.state, self.journal.feed.seq, warnings, going_back=self.turns.blocked),
             folder=storable(str(self.setup.folder)),
             model=self.requests.model.name,
             mode=self.top.state.mode,

@@ -22,8 +22,8 @@ from midturn.core.journal.listing import as_title
 from midturn.core.session import runs
 from midturn.core.session.handle import Handle
 from midturn.core.session.runtime import Runtime
-from midturn.core.session.timeline import Rewind
 from midturn.core.types import shapes
+from midturn.core.types.checkpoints import Rewind
 from midturn.core.types.events import Event, ModeChanged, Paused, Record, Renamed, StatusChanged
 from midturn.core.types.messages import Entry, Image, Message, Mode, T, TurnResult, When
 from midturn.core.types.model import Model, Request
@@ -289,17 +289,29 @@ class Session:
         (turns.current or turns.begin("compact")).compaction = focus
 
     async def rewind(
-        self, message_id: str | None = None, *, conversation: bool = True, files: bool = True, preview: bool = False
+        self,
+        message_id: str | None = None,
+        *,
+        conversation: bool = True,
+        files: bool = True,
+        preview: bool = False,
+        plan: str | None = None,
+        pick: Sequence[str] = (),
     ) -> Rewind:
-        """Go back to just before one of the user's messages, stopping the turn first. A `preview` only looks."""
-        return await self._live.timeline.rewind(message_id, conversation=conversation, files=files, preview=preview)
+        """Go back to just before one of the user's messages, stopping the turn first. A `preview` only looks.
 
-    async def undo(self, *, preview: bool = False) -> Rewind:
+        With a preview's `plan`, nothing is done unless that still holds. `pick` names unsure files to take back too.
+        """
+        return await self._live.timeline.rewind(
+            message_id, conversation=conversation, files=files, preview=preview, plan=plan, pick=pick
+        )
+
+    async def undo(self, *, preview: bool = False, plan: str | None = None, pick: Sequence[str] = ()) -> Rewind:
         """Rewind the conversation and the files to before the last turn."""
-        return await self.rewind(preview=preview)
+        return await self.rewind(preview=preview, plan=plan, pick=pick)
 
-    async def redo(self, *, preview: bool = False) -> Rewind:
-        return await self._live.timeline.redo(preview=preview)
+    async def redo(self, *, preview: bool = False, plan: str | None = None) -> Rewind:
+        return await self._live.timeline.redo(preview=preview, plan=plan)
 
     async def diff(self) -> str:
         """The latest turn's changes to files, as a unified diff."""

@@ -1,136 +1,105 @@
-"""Going back: checkpoints around each turn, and rewinding the conversation and the files to a message."""
+"""Going back and forth: rewinding the conversation and the files to a message, and taking that back.
+
+The files go first, between a record that says what is about to be done to them and one that moves the conversation.
+So an undo that fails or is killed is known to be half done, and can be finished or taken back.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 import anyio
-from msgspec import Struct
+from msgspec.structs import replace
 
-from midturn.core.base.errors import Conflict, MidturnError, NotFound, describe
-from midturn.core.base.leases import Lease, Root
-from midturn.core.base.signal import Signal
+from midturn.core.base.errors import Conflict, Invalid, MidturnError, NotFound, StorageError
+from midturn.core.base.leases import Lease
 from midturn.core.journal import notes
 from midturn.core.journal.conversation import Point
+from midturn.core.journal.state import State
+from midturn.core.journal.views import half_done_warning, named, way_on
+from midturn.core.session import previews
 from midturn.core.session.turns import Turns
-from midturn.core.types.checkpoints import Checkpoints
-from midturn.core.types.events import Checkpointed, FileVersions, Record, Redone, Rewound
-from midturn.core.types.messages import Message
+from midturn.core.types.checkpoints import Change, Checkpoints, FilePlan, Rewind
+from midturn.core.types.events import Checkpointed, FileVersions, Redone, RewindDropped, Rewinding, Rewound
 from midturn.core.work.inbox import Inbox
 from midturn.core.work.jobs import Jobs
+from midturn.core.work.tracker import Tracker
 
 T = TypeVar("T")
 
-# The checkpoint is taken while the first request is in flight, so it must not compete with sending it.
-HEAD_START_SECONDS = 0.05
+NO_CHECKPOINTS = "This session keeps no checkpoints, so files are not put back."
+BLIND = "Checkpoints were off for some of that work, so what it changed is not put back."
 
 
-class FileChange(Struct, frozen=True):
-    path: str
-    action: Literal["restore", "delete", "recreate"]
-
-
-class Rewind(Struct, frozen=True, kw_only=True):
-    """What a rewind or a redo changes."""
-
-    message: Message
-    """The user's message before which the session is put, or from which it is brought back."""
+@dataclass(frozen=True, kw_only=True)
+class _Move:
+    kind: Literal["rewind", "redo", "drop"]
+    """To `drop` is to take back one that is half done."""
+    message_id: str
     conversation: bool
-    files: tuple[FileChange, ...] = ()
-    left_alone: tuple[str, ...] = ()
-    """Files that have been changed by someone else since."""
+    files: bool = True
+    point: Point | None = None
+    """Whose changes to take back. Without one, the files go through `replay`."""
+    replay: FileVersions | None = None
     note: str = ""
-    """Why files could not be included."""
 
 
 class Timeline:
-    def __init__(self, inbox: Inbox, jobs: Jobs, turns: Turns, checkpoints: Checkpoints | None) -> None:
-        self._inbox, self._jobs, self._turns = inbox, jobs, turns
+    def __init__(self, inbox: Inbox, jobs: Jobs, turns: Turns, tracker: Tracker) -> None:
+        self._inbox, self._jobs, self._turns, self._tracker = inbox, jobs, turns, tracker
         self._journal = inbox.journal
         self._state = inbox.journal.state
-        self._checkpoints = checkpoints
-        # A turn's closing checkpoint should outlive the session's root, or the last turn could not be undone.
-        self._root = Root(Signal(), lambda _: None)
-        self._before: Lease[str | None] | None = None
-        self._after: Lease[Any] | None = None
-        self._needed = anyio.Event()
-        self._off = "" if checkpoints else "This session keeps no checkpoints, so files are not put back."
-        turns.on_start.append(self._turn_started)
-        turns.on_end.append(self._turn_ended)
+        self._conversation = inbox.journal.state.conversation
+        turns.on_start += [tracker.prepare, self._tell_of_half_done]
+        turns.on_end.append(tracker.mark)
+        inbox.on_delivery.append(tracker.mark)
 
-    def _turn_started(self) -> None:
-        if self._checkpoints:
-            self._needed = anyio.Event()
-            self._before = self._root.start("a checkpoint", partial(self._take_before, self._needed))
+    async def rewind(
+        self,
+        message_id: str | None,
+        *,
+        conversation: bool,
+        files: bool,
+        preview: bool,
+        plan: str | None,
+        pick: Collection[str],
+    ) -> Rewind:
+        half = self._conversation.half_done
+        same = half and not half.redo and (half.message_id, half.conversation) == (message_id, conversation)
+        if half and files and (same or message_id is None):
+            return await self._go(_go_on_with(half, forward=not half.redo), preview, plan, pick)
+        point = _point(self._state, message_id)
+        move = _Move(kind="rewind", message_id=point.message.id, conversation=conversation, files=files, point=point)
+        return await self._go(move, preview, plan, pick)
 
-    async def before_write(self) -> None:
-        if before := self._before:
-            self._needed.set()
-            await before.wait()
-            state = self._state
-            taken = before.result() if before.completed and before is self._before else None
-            if taken and state.turn not in state.conversation.checkpoints:
-                self._journal.append(Checkpointed(turn=state.turn, before=taken))
-
-    def _turn_ended(self) -> None:
-        before, self._before = self._before, None
-        if before and not self._needed.is_set():
-            before.cancel()
-        state = self._state
-        if opening := state.conversation.checkpoints.get(state.turn):
-            self._after = self._root.start("a checkpoint", partial(self._take_after, opening))
-
-    async def close(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
-            await self._settle()
-        self._root.cancel()
-        await self._root.wait()
-
-    async def rewind(self, message_id: str | None, *, conversation: bool, files: bool, preview: bool) -> Rewind:
-        if preview:
-            return (await self._plan(self._point(message_id), conversation, files))[0]
-        return await self._exclusively(partial(self._rewind, self._point(message_id), conversation, files))
-
-    async def redo(self, *, preview: bool) -> Rewind:
-        undone = self._state.conversation.undone
-        if not undone or not (message := self._state.mail.get(undone[-1].record.message_id)):
+    async def redo(self, *, preview: bool, plan: str | None) -> Rewind:
+        if half := self._conversation.half_done:
+            return await self._go(_go_on_with(half, forward=half.redo), preview, plan, ())
+        if not (undone := self._conversation.undone) or not self._state.mail.get(undone[-1].record.message_id):
             raise Conflict("There is nothing to redo. An undo can be taken back until the next message.")
-        record = undone[-1].record
-        wanted = {path: (new, old) for path, (old, new) in record.files.items()}
-
-        async def work() -> Rewind:
-            plan, versions = await self._check(message, record.conversation, wanted)
-            if not preview:
-                await self._apply(Redone(), versions, tell_model=not record.conversation)
-            return plan
-
-        return await (work() if preview else self._exclusively(work))
+        last = undone[-1].record
+        move = _Move(kind="redo", message_id=last.message_id, conversation=last.conversation, replay=_back(last.files))
+        return await self._go(move, preview, plan, ())
 
     async def diff(self) -> str:
-        """What the latest turn that could write has changed."""
-        await self._settle()
-        if not self._checkpoints or self._off:
-            raise Conflict(self._off)
-        if not (spans := self._state.conversation.checkpoints):
-            return ""
-        span = spans[max(spans)]
-        return await self._checkpoints.diff(span.before, span.after or await self._checkpoints.take())
+        if not self._tracker.checkpoints:
+            raise Conflict(NO_CHECKPOINTS)
+        await self._tracker.settle()
+        diff = await diff_of(self._state, self._tracker.checkpoints, but=self._tracker.open)
+        if not diff and self._tracker.off:
+            raise Conflict(self._tracker.off)
+        return self._journal.secrets.mask(diff)
 
-    async def _rewind(self, point: Point, conversation: bool, files: bool) -> Rewind:
-        jobs = [job for job in self._jobs.running if job.info and job.info.turn >= point.turn]
-        for job in jobs:
-            job.report = "none" if conversation else "quiet"
-            job.cancel("stop")
-        for job in jobs:
-            await job.lease.wait()
-        plan, versions = await self._plan(point, conversation, files)
-        if conversation:
-            self._jobs.forget_notices(since_turn=point.turn)
-        record = Rewound(message_id=point.message.id, conversation=conversation, files=versions)
-        await self._apply(record, versions, tell_model=not conversation)
-        return plan
+    async def _go(self, move: _Move, preview: bool, plan: str | None, pick: Collection[str]) -> Rewind:
+        # A turn that began after the preview is not even stopped.
+        stale = plan is not None and not plan.startswith(self._place(move))
+        if not preview and not stale:
+            return await self._exclusively(partial(self._carry_out, move, plan, pick))
+        shown, _, _ = await self._plan(move, () if stale else pick)
+        return replace(shown, stale=stale)
 
     async def _exclusively(self, work: Callable[[], Awaitable[T]]) -> T:
         """Stop the turn, then do `work` to its end even if the caller goes away."""
@@ -152,73 +121,134 @@ class Timeline:
         await lease.wait()
         return lease.result()
 
-    async def _plan(self, point: Point, conversation: bool, files: bool) -> tuple[Rewind, FileVersions]:
-        wanted: FileVersions = {}
-        await self._settle()
-        if files and self._checkpoints:
-            spans = [span for turn, span in self._state.conversation.checkpoints.items() if turn >= point.turn]
-            for span, following in zip(spans, [*spans[1:], None], strict=False):
-                after = span.after or (following.before if following else await self._checkpoints.take())
-                for path, (old, new) in (await self._checkpoints.changes(span.before, after)).items():
-                    wanted[path] = (new, wanted[path][1] if path in wanted else old)
-        return await self._check(point.message, conversation, wanted, self._off if files else "")
-
-    async def _check(
-        self, message: Message, conversation: bool, wanted: FileVersions, note: str = ""
-    ) -> tuple[Rewind, FileVersions]:
-        """Keep the changes whose files are still as expected. Looking also saves their present versions for redo."""
-        now: dict[str, str | None] = {}
-        if wanted and self._checkpoints:
-            now = await self._checkpoints.versions(await self._checkpoints.take(), wanted)
-        due = {path: change for path, change in sorted(wanted.items()) if now.get(path) != change[1]}
-        versions = {path: change for path, change in due.items() if now.get(path) == change[0]}
-        files = tuple(
-            FileChange(path, "delete" if new is None else "recreate" if old is None else "restore")
-            for path, (old, new) in versions.items()
-        )
-        left = tuple(path for path in due if path not in versions)
-        return Rewind(message=message, conversation=conversation, files=files, left_alone=left, note=note), versions
-
-    async def _apply(self, record: Record, versions: FileVersions, *, tell_model: bool) -> None:
+    async def _carry_out(self, move: _Move, plan: str | None, pick: Collection[str]) -> Rewind:
+        if move.point:
+            await self._end_jobs(move.point.turn)
+        shown, files, error = await self._plan(move, pick)
+        if plan is not None and not previews.holds(plan, shown.plan, picking=bool(pick)):
+            return replace((await self._plan(move, ()))[0] if pick else shown, stale=True)
+        if error and (plan is None or not move.conversation):
+            raise error
+        if unknown := [path for path in pick if path not in files.unsure]:
+            raise Invalid(f"Only unsure files can be picked, and a preview does not list {named(unknown)} as such.")
         await self._journal.flush()  # a failing disk should show before anything has changed
-        self._journal.append(record)
-        if versions and tell_model:
-            self._inbox.remark(notes.files_rewound(list(versions)))
-        await self._journal.flush()
-        if versions and self._checkpoints:
-            with anyio.CancelScope(shield=True):
-                await self._checkpoints.restore({path: new for path, (_, new) in versions.items()})
+        with anyio.CancelScope(shield=True):
+            self._finish(move, await self._move_files(move, files))
+            await self._journal.flush()
+        return shown
 
-    def _point(self, message_id: str | None) -> Point:
-        """That message, or else the one that began the last turn."""
-        points = self._state.conversation.points
-        if not points and message_id is None:
-            raise Conflict("There is nothing to undo.")
-        for point in points:
-            if point.turn == points[-1].turn if message_id is None else point.message.id == message_id:
-                return point
-        raise NotFound(f"The conversation has no message {message_id!r} from the user.")
+    async def _end_jobs(self, since_turn: int) -> None:
+        jobs = [job for job in self._jobs.running if job.info and job.info.turn >= since_turn]
+        for job in jobs:
+            job.report = "quiet"
+            job.cancel("stop")
+        for job in jobs:
+            await job.lease.wait()
 
-    async def _settle(self) -> None:
-        if self._after:
-            await self._after.wait()
-
-    async def _take_before(self, needed: anyio.Event) -> str | None:
-        with anyio.move_on_after(HEAD_START_SECONDS):
-            await needed.wait()
-        return await self._take()
-
-    async def _take_after(self, opening: Checkpointed) -> None:
-        if after := await self._take():
-            self._journal.append(Checkpointed(turn=opening.turn, before=opening.before, after=after))
-
-    async def _take(self) -> str | None:
-        assert self._checkpoints
+    async def _plan(self, move: _Move, pick: Collection[str]) -> tuple[Rewind, FilePlan, MidturnError | None]:
+        place, checkpoints = self._place(move), self._tracker.checkpoints
+        await self._tracker.settle()
+        files, error, missing = FilePlan(), None, NO_CHECKPOINTS if move.files and not checkpoints else ""
         try:
-            taken = await self._checkpoints.take()
-        except (MidturnError, OSError) as error:
-            self._off = describe(error)
-            self._journal.warn(self._off)
-            return None
-        self._off = ""
-        return taken
+            if checkpoints and move.replay:
+                files = await checkpoints.replay(move.replay)
+            elif checkpoints and move.point and move.files:
+                changes = _without(self._tracker.open, self._conversation.changes_since(move.point))
+                if any(map(_is_blind, changes)):
+                    missing = self._tracker.off or BLIND
+                if not all(map(_is_blind, changes)):
+                    files = await checkpoints.plan(changes, move.point.since, pick)
+        except MidturnError as failure:
+            error, missing = failure, str(failure)
+        if not (message := self._state.mail.get(move.message_id)):
+            raise NotFound(f"The conversation has no message {move.message_id!r} from the user.")
+        shown = previews.of(message, move.conversation, files, place, missing=missing, note=move.note)
+        return shown, files, error
+
+    async def _move_files(self, move: _Move, plan: FilePlan) -> FileVersions:
+        """Returns all that the move has changed, in this try and in an earlier one."""
+        half, checkpoints = self._conversation.half_done, self._tracker.checkpoints
+        earlier = half.files if half and move.kind != "drop" and not move.point else {}
+        files = {path: pair for path, pair in earlier.items() if path not in plan.left_alone} | plan.files
+        if plan.files and move.kind != "drop":
+            redo = move.kind == "redo"
+            self._journal.append(
+                Rewinding(message_id=move.message_id, conversation=move.conversation, files=files, redo=redo)
+            )
+            await self._journal.flush()
+        tidy = half.files if half else {}
+        if checkpoints and (plan.files or tidy) and (failures := await checkpoints.restore(plan.files, tidy)):
+            failed = named([f"{path} ({why})" for path, why in failures.items()])
+            raise StorageError(f"Everything was put back except {failed}. {way_on(self._conversation.half_done)}")
+        return files
+
+    def _finish(self, move: _Move, files: FileVersions) -> None:
+        self._tracker.end_span()
+        if move.kind == "rewind":
+            if move.conversation and (point := self._conversation.point(move.message_id)):
+                self._jobs.forget_notices(since_turn=point.turn)
+            self._journal.append(
+                Rewound(
+                    message_id=move.message_id, conversation=move.conversation, files=files, keeps_files=not move.files
+                )
+            )
+        else:
+            self._journal.append(Redone() if move.kind == "redo" else RewindDropped())
+        if files and not move.conversation and move.kind != "drop":
+            self._inbox.remark(notes.files_rewound(list(files)))
+        self._tracker.mark()
+
+    def _place(self, move: _Move) -> str:
+        """The part of a plan that is known without looking at any file."""
+        latest, half = self._conversation.latest, self._conversation.half_done
+        state = (latest and latest.id, len(self._conversation.undone), half and half.seq)
+        return previews.digest([*state, move.kind, move.message_id, move.conversation, move.files])
+
+    def _tell_of_half_done(self) -> None:
+        if half := self._conversation.half_done:
+            self._journal.warn(half_done_warning(half), once=False)
+            self._inbox.remark(notes.files_rewound(list(half.files)))
+
+
+async def diff_of(state: State, checkpoints: Checkpoints, *, but: Checkpointed | None = None) -> str:
+    """What the latest turn has changed, or may have. The session need not be open."""
+    if not state.conversation.points:
+        return ""
+    point = _point(state, None)
+    changes = _without(but, state.conversation.changes_since(point))
+    return "" if all(map(_is_blind, changes)) else await checkpoints.diff(changes, point.since)
+
+
+def _point(state: State, message_id: str | None) -> Point:
+    """That message, or else the one that began the last turn."""
+    points = state.conversation.points
+    if not points and message_id is None:
+        raise Conflict("There is nothing to undo.")
+    for point in points:
+        if point.turn == points[-1].turn if message_id is None else point.message.id == message_id:
+            return point
+    raise NotFound(f"The conversation has no message {message_id!r} from the user.")
+
+
+def _go_on_with(half: Rewinding, *, forward: bool) -> _Move:
+    what = "redo" if half.redo else "undo"
+    return _Move(
+        kind="drop" if not forward else "redo" if half.redo else "rewind",
+        message_id=half.message_id,
+        conversation=half.conversation and forward,
+        replay=half.files if forward else _back(half.files),
+        note=f"This {'finishes' if forward else 'takes back'} the {what} that was left half done.",
+    )
+
+
+def _back(files: FileVersions) -> FileVersions:
+    return {path: (new, old) for path, (old, new) in files.items()}
+
+
+def _without(opened: Checkpointed | None, changes: list[Change]) -> list[Change]:
+    """The span that is open now has nothing in it yet. Any other open one was cut short."""
+    return [change for change in changes if change is not opened]
+
+
+def _is_blind(change: Change) -> bool:
+    return isinstance(change, Checkpointed) and not change.before

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from midturn.core.types.view import JobInfo
 from midturn.core.work.approvals import Approvals
 from midturn.core.work.job import Job, one_line
 from midturn.core.work.jobs import Jobs
+from midturn.core.work.tracker import Tracker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,7 @@ class Calls:
     approvals: Approvals
     context: Callable[[Job, dict[str, Any]], ToolContext]
     in_plan_mode: Callable[[], bool]
-    before_write: Callable[[], Awaitable[None]]
+    tracker: Tracker
     refusal_halts: bool
 
     async def run(self, turn: Turn, refused: Iterable[str | None] = ()) -> None:
@@ -67,6 +68,7 @@ class Calls:
             name, tool.title(arguments), "aside", lambda job: tool.run(self.context(job, parsed)), by_user=True
         )
         job.tool = tool
+        self.tracker.follow(job, parsed, by_user=True)
         assert job.info
         return job.info
 
@@ -126,6 +128,8 @@ class Calls:
                 text = f"{result.text}\n[A hook failed after this call: {describe(error)}]"
             if text is not None:
                 result = await job.keep(result.outcome, text)
+        if result.outcome == "ok" and any(turn.hooks("after_call")):
+            await self.tracker.after_hooks(job)
 
     async def _objection(self, turn: Turn, job: Job, context: ToolContext) -> str | None:
         """Why the call may not run. Plan mode can come on during any of these waits, so it is looked at around each."""
@@ -139,7 +143,7 @@ class Calls:
             if reason := plan_mode() or await job.lease.run("a before-call hook", partial(threads.call, hook, context)):
                 return plan_mode() or str(reason)
         if not looks and not plan_mode():
-            await self.before_write()
+            await self.tracker.before_write(job, context.arguments)
         return plan_mode()
 
 

@@ -1,23 +1,94 @@
-"""What undo asks of the folder."""
+"""What undo asks of the folder, and what it tells the user."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
 
-from midturn.core.types.events import FileVersions
+from msgspec import Struct
+
+from midturn.core.types.events import Checkpointed, FileVersions, Rewound, Work, Wrote
+from midturn.core.types.messages import Message
+
+Change = Checkpointed | Wrote | Rewound
+"""The records that tell what a session did to files."""
+
+
+class FileChange(Struct, frozen=True, omit_defaults=True):
+    path: str
+    action: Literal["restore", "delete", "recreate"]
+    merged: bool = False
+    """Somebody else has changed it too, and their change stays in it."""
+
+
+class Rewind(Struct, frozen=True, kw_only=True):
+    """What a rewind or a redo changes."""
+
+    message: Message
+    """The user's message before which the session is put, or from which it is brought back."""
+    conversation: bool
+    files: tuple[FileChange, ...] = ()
+    unsure: tuple[FileChange, ...] = ()
+    """It cannot be told who made these changes. They stay, unless they are picked."""
+    left_alone: tuple[str, ...] = ()
+    """Files that cannot go back without a loss: somebody else changed the same lines, or they cannot be saved."""
+    uncovered: tuple[str, ...] = ()
+    """Changed, but kept in no checkpoint."""
+    commits: tuple[str, ...] = ()
+    """Those that were made meanwhile, which stay."""
+    note: str = ""
+    """Why files could not be included."""
+    files_gone: bool = False
+    """No file can go back, only the conversation."""
+    plan: str = ""
+    """Pass it back to have exactly this done."""
+    stale: bool = False
+    """Nothing was done, since the `plan` that was passed no longer holds. This is the new one."""
+
+
+class Since(NamedTuple):
+    """When a message was delivered."""
+
+    seq: int
+    at: float
+    turn: int
+    steer: bool
+
+
+class FilePlan(Struct, frozen=True, kw_only=True):
+    files: FileVersions = {}
+    """What is to be done, with the picks."""
+    sure: FileVersions = {}
+    unsure: FileVersions = {}
+    merged: set[str] = set()
+    left_alone: list[str] = []
+    unsaved: bool = False
+    """Some of those are left alone because they cannot be saved."""
+    uncovered: list[str] = []
+    commits: list[str] = []
+    note: str = ""
 
 
 class Checkpoints(Protocol):
-    """Snapshots of the folder. Checkpoints and versions of files are opaque strings; paths are relative."""
+    """Checkpoints and versions of files are opaque strings, and paths are relative. Failures are `MidturnError`s.
 
-    async def take(self) -> str:
-        """Raises `MidturnError` if checkpoints are off. Calls finish in the order they were made."""
+    `by` names one owner of one session, so that others can tell its changes from theirs.
+    """
 
-    async def changes(self, before: str, after: str) -> FileVersions: ...
+    async def take(self, by: str, calls: Sequence[Work] | None) -> str:
+        """Save the folder, and tell other sessions of `calls`. The same folder gives the same checkpoint."""
 
-    async def versions(self, checkpoint: str, paths: Iterable[str]) -> dict[str, str | None]: ...
+    async def keep(self, by: str, path: Path, content: bytes | None) -> Wrote:
+        """Save one file, and the content that it is about to get, if any."""
 
-    async def restore(self, versions: Mapping[str, str | None]) -> None: ...
+    async def plan(self, changes: Sequence[Change], since: Since, picks: Collection[str]) -> FilePlan:
+        """How to take back the session's own changes. Whatever that would overwrite is saved."""
 
-    async def diff(self, before: str, after: str) -> str: ...
+    async def replay(self, files: FileVersions) -> FilePlan:
+        """The same, for making these changes on the files as they are now."""
+
+    async def restore(self, files: FileVersions, tidy: Iterable[str] = ()) -> dict[str, str]:
+        """Returns why each path failed that did. `tidy` are the paths of an earlier try, which may have left litter."""
+
+    async def diff(self, changes: Sequence[Change], since: Since) -> str: ...

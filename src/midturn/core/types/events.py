@@ -241,20 +241,64 @@ class Simplified(Record, kw_only=True):
     what: Literal["image", "call"]
 
 
+# Files
+
+
+class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A call that may have written files without saying which, and when it ran."""
+
+    began: float
+    ended: float | None = None
+    command: str = ""
+    aside: bool = False
+    """No step was waiting for it when it ended."""
+    cut: bool = False
+    by_user: bool = False
+
+
 class Checkpointed(Record, kw_only=True):
+    """A span between two checkpoints has begun or, with `after`, ended. An empty `before` is one that failed."""
+
     turn: int
     before: str
     after: str | None = None
+    by: str = ""
+    """The owner that took them. Format 1 names none, and its spans are whole turns."""
+    calls: tuple[Work, ...] = ()
 
 
 FileVersions = dict[str, tuple[str | None, str | None]]
 """For each path, its version before and after a change. None is "no such file"."""
 
 
+class Wrote(Record, kw_only=True):
+    """A file tool is about to make this change."""
+
+    files: FileVersions
+    changed: float = 0
+    """When the file was last changed before."""
+    sure: bool = True
+
+
+class Rewinding(Record, kw_only=True):
+    """These files are about to be put back. Until `Rewound`, `Redone` or `RewindDropped`, that is half done."""
+
+    message_id: str
+    conversation: bool
+    files: FileVersions
+    redo: bool = False
+
+
+class RewindDropped(Record):
+    """What was half done has been taken back."""
+
+
 class Rewound(Record, kw_only=True):
     message_id: str
     conversation: bool
     files: FileVersions
+    keeps_files: bool = False
+    """Only the conversation went back, so the changes to files are still there for an earlier rewind to take."""
 
 
 class Redone(Record):
@@ -338,6 +382,9 @@ AnyRecord = (
     | Compacted
     | Rewritten
     | Checkpointed
+    | Wrote
+    | Rewinding
+    | RewindDropped
     | Rewound
     | Redone
     | Suspended

@@ -52,6 +52,8 @@ class Tool:
         self.on_steer = on_steer
         self.read_only = read_only
         self.parallel = read_only if parallel is None else parallel
+        self.tells_writes = False
+        """It writes no file without `ToolContext.will_write`, so undo needs no look at the folder around it."""
         self.preview: Callable[[ToolContext], Awaitable[Preview]] | None = None
         """It may raise `ToolError` for a call that is bound to fail, which spares the user the question."""
         self.only_looks: Callable[[ToolContext], Awaitable[bool]] | None = None
@@ -125,6 +127,10 @@ class ToolContext(ABC):
     @abstractmethod
     def show_diff(self, diff: str) -> None:
         """Give viewers what the call has changed."""
+
+    @abstractmethod
+    async def will_write(self, path: Path, content: bytes) -> None:
+        """Say what a file is about to hold, so that undo can take back exactly that."""
 
     @abstractmethod
     async def approve(self, detail: str = "", *, format: Format = "text", rule: str | None = None) -> Answer:

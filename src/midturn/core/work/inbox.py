@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -27,6 +27,7 @@ class Inbox:
     def __init__(self, journal: Journal, steering: Steering) -> None:
         self.journal = journal
         self.steering = steering
+        self.on_delivery: list[Callable[[], None]] = []
         self._state = journal.state
         self._mail = journal.state.mail
         self._opened_in = contextvars.copy_context()
@@ -116,6 +117,8 @@ class Inbox:
             latest = self._state.conversation.latest
             wanted = {*self._mail.pending, latest and latest.id}
             self._senders = {id: context for id, context in self._senders.items() if id in wanted}
+            for listener in self.on_delivery:
+                listener()
         return bool(due)
 
     def _interrupting(self) -> Iterator[Message]:

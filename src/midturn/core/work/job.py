@@ -67,6 +67,8 @@ class Job:
         self.watchers = 0
         self.asking = False
         """It waits for an approval that a steer would overtake."""
+        self.at_end: list[Callable[[], object]] = []
+        """Called before its end is recorded."""
         self._journal = journal
         self._on_end = on_end
         self._turn = journal.state.turn
@@ -173,6 +175,8 @@ class Job:
 
     def _end(self, lease: Lease[None]) -> None:
         self.output.close()
+        for listener in self.at_end:
+            listener()
         if self.result or not self.passed_on:
             self._record(lease)
         self._on_end(self)

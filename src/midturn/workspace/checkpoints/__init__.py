@@ -6,15 +6,14 @@ This module is the part on the event loop. The rest blocks, so it is imported an
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import anyio
-
 from midturn.core.base.errors import StorageError
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
-from midturn.core.types.events import FileVersions
+from midturn.core.types.checkpoints import Change, FilePlan, Since
+from midturn.core.types.events import FileVersions, Work, Wrote
 
 if TYPE_CHECKING:
     from midturn.workspace.checkpoints.store import Store
@@ -28,38 +27,37 @@ class GitCheckpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._store: Store | None = None
-        self._order = anyio.Lock()
-        self._busy = threading.Lock()
-        """A cancelled call gives up its place in the order a moment before its thread has ended."""
+        self._making = threading.Lock()
 
-    async def take(self) -> str:
+    async def take(self, by: str, calls: Sequence[Work] | None) -> str:
         cancelled = threading.Event()
         try:
-            async with self._order:
-                return await in_thread(self._do, lambda store: store.take(cancelled))
+            return await in_thread(self._do, lambda store: store.take(by, calls, cancelled))
         finally:
             cancelled.set()
 
-    async def changes(self, before: str, after: str) -> FileVersions:
-        return await in_thread(self._do, lambda store: store.changes(before, after))
+    async def keep(self, by: str, path: Path, content: bytes | None) -> Wrote:
+        return await in_thread(self._do, lambda store: store.keep(by, path, content))
 
-    async def versions(self, checkpoint: str, paths: Iterable[str]) -> dict[str, str | None]:
-        return await in_thread(self._do, lambda store: store.versions(checkpoint, paths))
+    async def plan(self, changes: Sequence[Change], since: Since, picks: Collection[str]) -> FilePlan:
+        return await in_thread(self._do, lambda store: store.plan(changes, since, picks))
 
-    async def restore(self, versions: Mapping[str, str | None]) -> None:
-        async with self._order:
-            await in_thread_to_the_end(self._do, lambda store: store.restore(versions))
+    async def replay(self, files: FileVersions) -> FilePlan:
+        return await in_thread(self._do, lambda store: store.replay(files))
 
-    async def diff(self, before: str, after: str) -> str:
-        return await in_thread(self._do, lambda store: store.diff(before, after))
+    async def restore(self, files: FileVersions, tidy: Iterable[str] = ()) -> dict[str, str]:
+        return await in_thread_to_the_end(self._do, lambda store: store.restore(files, tidy))
+
+    async def diff(self, changes: Sequence[Change], since: Since) -> str:
+        return await in_thread(self._do, lambda store: store.diff(changes, since))
 
     def _do(self, work: Callable[[Store], T]) -> T:
         from midturn.workspace.checkpoints.store import Store
 
-        with self._busy:
-            try:
+        try:
+            with self._making:
                 self._store = self._store or Store(self._folder)
-                return work(self._store)
-            except OSError as error:
-                where = f" ({error.filename})" if error.filename else ""
-                raise StorageError(f"Checkpoints are off: {error.strerror}{where}. Undo leaves files alone.") from None
+            return work(self._store)
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise StorageError(f"Checkpoints are off: {error.strerror}{where}. Undo leaves files alone.") from None

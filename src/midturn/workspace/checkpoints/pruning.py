@@ -1,8 +1,9 @@
-"""Dropping old checkpoints, about once a day. Nobody waits for it, and it is safe to cut off at any point."""
+"""Dropping the oldest checkpoints. Nobody waits for it, and it is safe to cut off at any point."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import threading
 import time
@@ -10,41 +11,97 @@ from pathlib import Path
 
 from midturn.core.base.errors import StorageError
 from midturn.workspace.checkpoints.git import Git
-from midturn.workspace.checkpoints.snapshot import REFS
 
 KEEP_DAYS = 14
+TOTAL_BYTES = 2 << 30
+"""Of all folders' stores together. It is looked at daily, and whenever they have grown by `GROWTH_MB`."""
+GROWTH_MB = 128
+GRACE = "1.minute.ago"
+"""It spares what another session has written and is about to pin."""
+
 STORE = "checkpoints"
+ACTIVITY = "activity"
+REFS = "refs/checkpoints/"
+"""A ref's name goes on with the time at which it was made."""
 PRUNED = "pruned"
-"""A file whose time says when: in a store for its checkpoints, and above all stores for those that are not used."""
+"""A file whose time says when: in a store for its checkpoints, and above all stores for the whole."""
+GROWN = "grown"
+"""A file above all stores, with a byte for each megabyte that they have gained since then."""
 
 _DAY = 24 * 60 * 60
 
 
-def start_if_due(git: Git) -> None:
-    stores = git.store.parents[1]
-    for place, work, what in ((git.store, prune, git), (stores, drop_unused, stores)):
-        if _age(place / PRUNED) > _DAY:
-            (place / PRUNED).touch()
-            threading.Thread(target=work, args=(what,), name="midturn-pruning", daemon=True).start()
+def start_if_due(git: Git, grown: int) -> int:
+    """Returns the bytes of `grown` that are too few to count yet."""
+    stores, (megabytes, rest) = git.store.parents[1], divmod(grown, 1 << 20)
+    if megabytes:
+        with open(stores / GROWN, "ab") as tally:
+            tally.write(b"." * megabytes)
+            megabytes = tally.tell()
+    if megabytes >= GROWTH_MB or max(_age(git.store / PRUNED), _age(stores / PRUNED)) > _DAY:
+        for marker in (git.store / PRUNED, stores / PRUNED, stores / GROWN):
+            marker.write_bytes(b"")
+            marker.touch()
+        threading.Thread(target=prune, args=(git,), name="midturn-pruning", daemon=True).start()
+    return rest
 
 
 def prune(git: Git) -> None:
-    oldest = (time.time() - KEEP_DAYS * _DAY) * 1e9
+    stores = git.store.parents[1]
     with contextlib.suppress(StorageError, OSError):  # there is another try tomorrow
-        refs = git.run("for-each-ref", "--format=%(refname)", REFS).decode().split()
-        expired = [ref for ref in refs if int(ref.removeprefix(REFS).partition("-")[0]) < oldest]
-        git.run("update-ref", "--stdin", feed=(f"delete {ref}\n".encode() for ref in expired))
-        # The hour spares what another session is storing right now.
-        git.run("-c", "pack.threads=1", "gc", "--quiet", "--prune=1.hour.ago", timeout=600)
+        for unused in [store for store in stores.glob(f"*/{STORE}") if _age(store) > KEEP_DAYS * _DAY]:
+            _drop(unused)
+        for dropped in stores.glob("*/dropped-*"):
+            shutil.rmtree(dropped, ignore_errors=True)
+        for day in [day for day in stores.glob(f"{ACTIVITY}/*") if _age(day) > KEEP_DAYS * _DAY]:
+            day.unlink()
+        _drop_before(git, _refs(git), time.time_ns() - KEEP_DAYS * _DAY * 10**9)
+        _fit(stores, git.store)
 
 
-def drop_unused(stores: Path) -> None:
+def _fit(stores: Path, in_use: Path) -> None:
+    """Drop the oldest quarter of all checkpoints, again and again, but never the latest few of this folder."""
+    while _size(stores) > TOTAL_BYTES:
+        refs = {git: _refs(git) for git in map(Git, stores.glob(f"*/{STORE}"))}
+        spare = {git: found[:-2] if git.store == in_use else found for git, found in refs.items()}
+        if not (times := sorted(_made(ref) for found in spare.values() for ref in found)):
+            return
+        cut = times[len(times) // 4] + 1
+        for git, found in spare.items():
+            if git.store != in_use and all(_made(ref) < cut for ref in found):
+                _drop(git.store)
+            else:
+                _drop_before(git, found, cut)
+
+
+def _drop_before(git: Git, refs: list[str], time: int) -> None:
+    if expired := [ref for ref in refs if _made(ref) < time]:
+        git.run("update-ref", "--stdin", feed=(f"delete {ref}\n".encode() for ref in expired), timeout=600)
+        git.run("-c", "pack.threads=1", "repack", "-adqn", "--no-write-bitmap-index", timeout=600)
+        git.run("prune", f"--expire={GRACE}", timeout=600)
+
+
+def _drop(store: Path) -> None:
+    dropped = store.rename(store.with_name(f"dropped-{time.time_ns()}"))  # so that nobody finds half a store
+    shutil.rmtree(dropped, ignore_errors=True)
+
+
+def _refs(git: Git) -> list[str]:
+    return sorted(git.run("for-each-ref", "--format=%(refname)", REFS).decode().split(), key=_made)
+
+
+def _made(ref: str) -> int:
+    return int(ref.removeprefix(REFS).partition("-")[0])
+
+
+def _size(stores: Path) -> int:
+    total = 0
     for store in stores.glob(f"*/{STORE}"):
-        if _age(store) > KEEP_DAYS * _DAY:
-            with contextlib.suppress(OSError):  # so that nobody finds half a store
-                store.rename(store.with_name(f"dropped-{time.time_ns()}"))
-    for dropped in stores.glob("*/dropped-*"):
-        shutil.rmtree(dropped, ignore_errors=True)
+        for folder, _, names in os.walk(store):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    total += os.lstat(os.path.join(folder, name)).st_blocks * 512
+    return total
 
 
 def _age(path: Path) -> float:

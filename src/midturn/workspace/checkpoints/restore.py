@@ -9,13 +9,17 @@ import stat
 import subprocess
 from collections.abc import Iterator, Mapping
 
-from midturn.core.base.errors import StorageError
 from midturn.workspace.checkpoints.git import Git
-from midturn.workspace.checkpoints.ignores import parents
+from midturn.workspace.checkpoints.objects import id_of
+from midturn.workspace.checkpoints.versions import Version, content_id, mode_of, on_disk, parents
+
+DRAFT = b".midturn-undo-draft"
+"""It has one name, so that the next try can clear away one that a kill left behind."""
 
 
-def restore(git: Git, root: bytes, versions: Mapping[bytes, str | None]) -> None:
-    failures: list[str] = []
+def restore(git: Git, root: bytes, files: Mapping[bytes, tuple[Version, Version]]) -> dict[bytes, str]:
+    """Take each path from the one version to the other, if it still has the first. Returns why any was not."""
+    failures: dict[bytes, str] = {}
     modes: dict[bytes, int] = {}
     """Folders get theirs last, since they may forbid writing."""
 
@@ -24,28 +28,33 @@ def restore(git: Git, root: bytes, versions: Mapping[bytes, str | None]) -> None
         try:
             yield
         except OSError as error:
-            failures.append(f"{path.decode(errors='replace')} ({error.strerror})")
+            failures[path] = error.strerror or str(error)
 
-    for path in sorted((path for path, version in versions.items() if version is None), reverse=True):
+    for path in sorted((path for path, (_, new) in files.items() if new is None), reverse=True):
         with attempt(path):
             _enter(root, path, modes)
-            _remove(root + path)
+            _remove(root, path, files[path][0])
     with git.start("cat-file", "--batch") as contents:
-        for path, version in sorted((path, version) for path, version in versions.items() if version):
-            octal, _, id = version.partition(" ")
+        for path in sorted(path for path, (_, new) in files.items() if new):
+            old, new = files[path]
             with attempt(path):
-                _enter(root, path if id else path + b"within", modes)
-                if id:
-                    _put(root + path, int(octal, 8), _content(contents, id))
+                _enter(root, path + b"within" if path.endswith(b"/") else path, modes)
+                if path.endswith(b"/"):
+                    modes[path] = mode_of(new)
                 else:
-                    modes[path] = int(octal, 8)
+                    _put(root, path, old, mode_of(new), _content(contents, content_id(new)))
     for path, mode in sorted(modes.items(), reverse=True):
         with attempt(path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
             if not os.path.islink(root + path[:-1]):
                 os.chmod(root + path, stat.S_IMODE(mode))
-    if failures:
-        more = f" and {len(failures) - 10:,} more" if len(failures) > 10 else ""
-        raise StorageError(f"Everything was put back except {', '.join(failures[:10])}{more}.")
+    return failures
+
+
+def clear_drafts(root: bytes, paths: list[bytes]) -> None:
+    for folder in {os.path.dirname(root + path.rstrip(b"/")) for path in paths}:
+        if os.path.realpath(folder) == folder:
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(folder, DRAFT))
 
 
 def _enter(root: bytes, path: bytes, modes: dict[bytes, int]) -> None:
@@ -61,10 +70,18 @@ def _enter(root: bytes, path: bytes, modes: dict[bytes, int]) -> None:
             os.chmod(place, stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
-def _remove(path: bytes) -> None:
+def _expect(root: bytes, path: bytes, version: Version) -> None:
+    """Only the version that was planned on has been saved."""
+    if on_disk(root, path, id_of) != version:
+        raise OSError(errno.EBUSY, "it was changed just now")
+
+
+def _remove(root: bytes, path: bytes, old: Version) -> None:
+    if not path.endswith(b"/"):
+        _expect(root, path, old)
     try:
-        (os.rmdir if path.endswith(b"/") else os.unlink)(path)
-    except OSError as error:  # a folder stays for the sake of what is in it: ignored files, or the user's
+        (os.rmdir if path.endswith(b"/") else os.unlink)(root + path)
+    except OSError as error:  # a folder stays for the sake of what has been put in it since
         if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
             raise
 
@@ -75,13 +92,13 @@ def _content(contents: subprocess.Popen[bytes], id: str) -> bytes:
     contents.stdin.flush()
     if len(header := contents.stdout.readline().split()) != 3:
         raise OSError(errno.ENOENT, "its checkpoint is gone")
-    if len(data := contents.stdout.read(int(header[2]) + 1)) <= int(header[2]):
+    if id_of(data := contents.stdout.read(int(header[2]) + 1)[:-1]) != id:
         raise OSError(errno.EIO, "its checkpoint is damaged")
-    return data[:-1]
+    return data
 
 
-def _put(path: bytes, mode: int, data: bytes) -> None:
-    draft = os.path.join(os.path.dirname(path), b".midturn-" + os.urandom(6).hex().encode())
+def _put(root: bytes, path: bytes, old: Version, mode: int, data: bytes) -> None:
+    draft = os.path.join(os.path.dirname(root + path), DRAFT)
     try:
         if stat.S_ISLNK(mode):
             os.symlink(data, draft)
@@ -89,7 +106,8 @@ def _put(path: bytes, mode: int, data: bytes) -> None:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(data)
             os.chmod(draft, stat.S_IMODE(mode))
-        os.replace(draft, path)
+        _expect(root, path, old)
+        os.replace(draft, root + path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)

@@ -1,4 +1,4 @@
-"""Looking over the folder. git's own index would not do: it knows no folders, one bit of a mode, and whole seconds."""
+"""Looking over the folder, and saving the files that have changed since the last look."""
 
 from __future__ import annotations
 
@@ -6,100 +6,201 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 from midturn.core.base.errors import Cancelled
+from midturn.workspace.checkpoints import versions
 from midturn.workspace.checkpoints.git import Off
 from midturn.workspace.checkpoints.ignores import Ignores
+from midturn.workspace.checkpoints.objects import Objects, id_of
+from midturn.workspace.checkpoints.snapshot import CTIME, MODE, SIZE, Entries, Listing, Snapshot, Stamp
+from midturn.workspace.checkpoints.versions import LEFT_OUT
 
 MAX_FILES = 100_000
-MAX_FILE_BYTES = 20 << 20
 MAX_TOTAL_BYTES = 1 << 30
-MAX_SECONDS = 10
+MAX_LOOKING_SECONDS = 10
+MAX_STORING_SECONDS = 30
+
+# An ignored file is saved if it may be somebody's work, as `.env` is. One that is large is not, nor one of a crowd.
+MAX_IGNORED_BYTES = 1 << 20
+CROWD = 200
 
 # A file can change twice within one tick of its file system's clock. One that young is read again next time.
-SETTLED_NANOSECONDS = 2 * 10**9
+TICK_NANOSECONDS = 50 * 10**6
+COARSE_TICK_NANOSECONDS = 2 * 10**9
+
+FEW_FILES, FEW_BYTES = 100, 4 << 20
 
 SMALLER = "Work in a smaller folder, or list the bulk in .gitignore"
 
-Stamp = tuple[int, int, int, int, int]
-"""Mode, size, inode, and when the content and the inode last changed. The last is 0 if that was only just now."""
+_stamp: Callable[[os.stat_result], Stamp] = attrgetter("st_mode", "st_size", "st_ino", "st_mtime_ns", "st_ctime_ns")
 
 
-@dataclass
+class _Place(NamedTuple):
+    path: bytes
+    ignores: Ignores
+    new_rules: bool
+
+
+class _Due(NamedTuple):
+    listing: Listing
+    at: int
+    last: str | None
+    """Its version in the last checkpoint."""
+
+
 class Scan:
-    stamps: dict[bytes, Stamp] = field(default_factory=dict)
-    """Of files, links and folders. A folder's path ends in a slash, and only its mode is given."""
-    left_out: list[bytes] = field(default_factory=list)
-    """What is there, but ignored, too large, unreadable, or not a file."""
+    """One look. A listing in which nothing has changed is the last checkpoint's own."""
 
+    def __init__(self, root: bytes, last: Snapshot, cancelled: threading.Event) -> None:
+        self.listings: dict[bytes, Listing] = {}
+        self._root, self._last, self._cancelled = root, last, cancelled
+        self._due: list[_Due] = []
+        self._began = time.time_ns()
+        self._deadline = time.monotonic() + MAX_LOOKING_SECONDS
 
-def scan(folder: bytes, known: Mapping[bytes, Stamp], ignores: Ignores, cancelled: threading.Event) -> Scan:
-    """A level at a time, so that git is asked once a level, and only about paths that are not `known` to be kept."""
-    found, size = Scan(), 0
-    deadline, settled = time.monotonic() + MAX_SECONDS, time.time_ns() - SETTLED_NANOSECONDS
-    level = [(b"", False)]
-    while level:
-        entries: list[tuple[bytes, Stamp, bool]] = []
-        for parent, new_rules in level:
-            if cancelled.is_set():
-                raise Cancelled("The checkpoint was cancelled.")
-            try:
-                listed = dict(_list(folder, parent, settled, deadline))
-            except (PermissionError, FileNotFoundError, NotADirectoryError):
-                if not parent:
-                    raise
-                found.stamps.pop(parent)
-                found.left_out.append(parent)
-                continue
-            if not _same(listed.get(parent + b".gitignore"), known.get(parent + b".gitignore")):
-                new_rules = True
-                ignores.forget()
-            entries += [(path, stamp, new_rules) for path, stamp in listed.items()]
+    def look(self, ignores: Ignores, new_rules: bool) -> None:
+        """A level at a time, so that git is asked once a level, and only about what is new."""
+        level, files, size = [_Place(b"", ignores, new_rules)], 0, 0
+        while level:
+            looked = [found for place in level if (found := self._visit(place))]
+            doubts: dict[Ignores, list[bytes]] = {}
+            for place, stamps in looked:
+                doubts.setdefault(place.ignores, []).extend(self._doubtful(place, stamps) if stamps else ())
+            ignored = {path for asked, paths in doubts.items() for path in asked.among(paths)}
+            level = []
+            for place, stamps in looked:
+                listing = self.listings[place.path]
+                if stamps:
+                    self._fill(listing, place, stamps, ignored)
+                level += (_Place(place.path + name, place.ignores, place.new_rules) for name in listing.folders)
+                files, size = files + len(listing.entries.names) + 1, size + listing.size
+            if files > MAX_FILES:
+                raise Off(f"this folder has over {MAX_FILES:,} files", SMALLER)
+            if size > MAX_TOTAL_BYTES:
+                raise Off(f"this folder holds over {MAX_TOTAL_BYTES >> 20:,} MB", SMALLER)
 
-        ignored = ignores.among([path for path, _, new_rules in entries if new_rules or path not in known])
-        level = []
-        for path, stamp, new_rules in entries:
-            if path in ignored or stamp[1] > MAX_FILE_BYTES or not stamp[0]:
-                found.left_out.append(path)
-                continue
-            found.stamps[path] = stamp
-            size += stamp[1]
-            if path.endswith(b"/"):
-                level.append((path, new_rules))
-        if len(found.stamps) > MAX_FILES:
-            raise Off(f"this folder has over {MAX_FILES:,} files", SMALLER)
-        if size > MAX_TOTAL_BYTES:
-            raise Off(f"this folder holds over {MAX_TOTAL_BYTES >> 20:,} MB", SMALLER)
-    return found
+    def store(self, objects: Objects) -> bool:
+        """False if it was cancelled or time ran out. The rest is then left out, and read by the next look."""
+        self._deadline = time.monotonic() + MAX_STORING_SECONDS
+        size = sum(listing.entries.stamps[at][SIZE] for listing, at, _ in self._due)
+        if len(self._due) > FEW_FILES or size > FEW_BYTES:
+            objects.put_many(self._contents())
+        else:
+            for data in self._contents():
+                objects.put(data)
+        for listing, at, _ in self._due:
+            listing.young.append(listing.entries.names[at])
+        return not self._due
 
+    def _visit(self, place: _Place) -> tuple[_Place, dict[bytes, Stamp] | None] | None:
+        """The place as it turns out to be, and what is in it if its listing has to be made anew."""
+        self._check()
+        path, last = place.path, self._last.listings.get(place.path)
+        try:
+            stamp, stamps = self._list(path, None if place.new_rules else last)
+        except OSError as error:
+            if not path:
+                raise
+            if isinstance(error, PermissionError):
+                self.listings[path] = Listing(path, _stamp(os.lstat(self._root + path)), young=[b""], readable=False)
+            return None
+        if stamps is None:
+            assert last
+            self.listings[path] = last
+        else:
+            self.listings[path] = Listing(path, stamp, young=[b""] if self._is_young(stamp) else [])
+            if stamps.get(b".gitignore") != (last.by_name.get(b".gitignore", [None])[0] if last else None):
+                place = place._replace(new_rules=True)
+                place.ignores.forget()
+        names = last.entries.names if stamps is None and last else stamps or ()
+        if path and (b".git/" in names or b".git" in names):
+            place = place._replace(ignores=place.ignores.nested(path))
+        return place, stamps
 
-def _same(one: Stamp | None, other: Stamp | None) -> bool:
-    return (one and one[:4]) == (other and other[:4])
+    def _list(self, path: bytes, last: Listing | None) -> tuple[Stamp, dict[bytes, Stamp] | None]:
+        lstat = os.lstat
+        folder = os.open((self._root + path)[:-1] or b"/", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            stamp = _stamp(os.fstat(folder))
+            if last and stamp == last.stamp and not last.young:
+                try:
+                    if [_stamp(lstat(name, dir_fd=folder)) for name in last.entries.names] == last.entries.stamps:
+                        return stamp, None
+                except (FileNotFoundError, NotADirectoryError):
+                    pass  # it has changed just now
+            stamps = {}
+            for name in sorted(os.listdir(self._root + path)):
+                self._check()
+                try:
+                    found = _stamp(lstat(name, dir_fd=folder))
+                except FileNotFoundError:
+                    continue
+                stamps[name + b"/" if stat.S_ISDIR(found[MODE]) else name] = found
+            return stamp, stamps
+        finally:
+            os.close(folder)
 
-
-def _list(folder: bytes, parent: bytes, settled: int, deadline: float) -> Iterator[tuple[bytes, Stamp]]:
-    descriptor = os.open(folder + parent, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        for name in os.listdir(folder + parent):
-            if time.monotonic() > deadline:
-                raise Off(f"this folder takes over {MAX_SECONDS} s to look through", SMALLER)
-            if name.lower() == b".git":
-                continue
-            try:
-                status = os.lstat(name, dir_fd=descriptor)
-            except FileNotFoundError:
-                continue
-            mode, changed = status.st_mode, status.st_ctime_ns
-            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                yield (
-                    parent + name,
-                    (mode, status.st_size, status.st_ino, status.st_mtime_ns, changed * (changed < settled)),
-                )
-            elif stat.S_ISDIR(mode):
-                yield parent + name + b"/", (mode, 0, 0, 0, 1)
+    def _doubtful(self, place: _Place, stamps: dict[bytes, Stamp]) -> Iterator[bytes]:
+        """What is left out if it is ignored, and is not known to be one or the other."""
+        last = None if place.new_rules else self._last.listings.get(place.path)
+        folders = set(last.folders if last else ())
+        for name, stamp in stamps.items():
+            old, version = last.by_name.get(name, (None, LEFT_OUT)) if last else (None, LEFT_OUT)
+            if name.endswith(b"/"):
+                doubtful = not old and name not in folders and not _is_git(name)
+            elif stamp[SIZE] > MAX_IGNORED_BYTES:
+                doubtful = stamp[SIZE] <= versions.MAX_FILE_BYTES
             else:
-                yield parent + name, (0, 0, 0, 0, 0)
-    finally:
-        os.close(descriptor)
+                doubtful = version == LEFT_OUT and len(stamps) > CROWD and not name.startswith(b".")
+            if doubtful:
+                yield place.path + name
+
+    def _fill(self, listing: Listing, place: _Place, stamps: dict[bytes, Stamp], ignored: set[bytes]) -> None:
+        last = self._last.listings.get(place.path)
+        known, young = (last.by_name, set(last.young)) if last else ({}, set())
+        entries = listing.entries = Entries()
+        for name, stamp in stamps.items():
+            old, version = known.get(name, (None, None))
+            left_out = place.path + name in ignored or _is_git(name)
+            if name.endswith(b"/") and not left_out and (place.new_rules or not old):
+                listing.folders.append(name)
+                continue
+            if left_out or not versions.can_be_saved(stamp[MODE], stamp[SIZE]):
+                version = LEFT_OUT
+            else:
+                listing.size += stamp[SIZE]
+                listing.young += [name] if self._is_young(stamp) else []
+                if stamp != old or name in young or version == LEFT_OUT:
+                    self._due.append(_Due(listing, len(entries.names), version))
+                    version = LEFT_OUT
+            entries.names.append(name)
+            entries.stamps.append(stamp)
+            entries.versions.append(version or LEFT_OUT)
+
+    def _contents(self) -> Iterator[bytes]:
+        while self._due and not self._cancelled.is_set() and time.monotonic() < self._deadline:
+            listing, at, last = self._due.pop()
+            name, mode = listing.entries.names[at], listing.entries.stamps[at][MODE]
+            try:
+                data = versions.content(self._root + listing.path + name, mode)
+            except OSError:
+                continue
+            version = listing.entries.versions[at] = f"{mode:o} {id_of(data)}"
+            if version != last:
+                yield data
+
+    def _is_young(self, stamp: Stamp) -> bool:
+        return stamp[CTIME] > self._began - (TICK_NANOSECONDS if stamp[CTIME] % 10**9 else COARSE_TICK_NANOSECONDS)
+
+    def _check(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled("The checkpoint was cancelled.")
+        if time.monotonic() > self._deadline:
+            raise Off(f"this folder takes over {MAX_LOOKING_SECONDS} s to look through", SMALLER)
+
+
+def _is_git(name: bytes) -> bool:
+    return name.lower() in (b".git", b".git/")

@@ -1,90 +1,159 @@
-"""Writing a checkpoint: a commit with no parent, which holds the folder as `files/` and what git cannot say as `notes`.
+"""A checkpoint: one listing for each folder. Checkpoints share the listings that are the same, here and on disk.
 
-The bytes go to `git fast-import` as they are, so no attribute converts them, and a first checkpoint is one pack.
+git's own trees would not do. They know no empty folder and one bit of a mode, and not when a file was changed.
 """
 
 from __future__ import annotations
 
-import contextlib
-import os
-import re
 import stat
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 
-from midturn.workspace.checkpoints.git import Git, GitFailed
-from midturn.workspace.checkpoints.scan import Scan, Stamp
+from midturn.core.base.errors import NotFound
+from midturn.workspace.checkpoints import pruning
+from midturn.workspace.checkpoints.git import records
+from midturn.workspace.checkpoints.objects import FILE, TREE, Objects, names_in
+from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id, parents
 
-MAX_SECONDS = 30
-REFS = "refs/checkpoints/"
-USUAL_MODES = (0o100644, 0o100755)
+Stamp = tuple[int, int, int, int, int]
+"""Mode, size, inode, and when the content and the inode last changed."""
+MODE, SIZE, INODE, MTIME, CTIME = range(5)
+NO_STAMP: Stamp = (0, 0, 0, 0, 0)
 
 
-class Notes(msgspec.Struct):
+class Gone(NotFound):
+    def __init__(self) -> None:
+        super().__init__(
+            f"That turn's checkpoint is gone: they are kept for {pruning.KEEP_DAYS} days, and up to "
+            f"{pruning.TOTAL_BYTES >> 30} GB in all. Only the conversation can go back."
+        )
+
+
+class Entries(msgspec.Struct, array_like=True):
+    """Of files, links, and folders that are left out. In columns, since those compare and load fastest."""
+
+    names: list[bytes] = []
+    stamps: list[Stamp] = []
+    versions: list[str] = []
+
+
+class Listing(msgspec.Struct, dict=True):
+    path: bytes
+    stamp: Stamp
+    entries: Entries = msgspec.field(default_factory=Entries)
+    folders: list[bytes] = []
+    """Those that have a listing of their own."""
+    young: list[bytes] = []
+    """Names that could change again within the same tick of the clock. An empty one stands for the folder."""
+    size: int = 0
+    readable: bool = True
+    reflog: int = 0
+    """At the top: how long the repository's log of `HEAD` was."""
+    rules: str = ""
+    """At the top: how the ignore rules from outside the folder looked."""
+
+    @cached_property
+    def by_name(self) -> dict[bytes, tuple[Stamp, str]]:
+        entries = self.entries
+        return dict(zip(entries.names, zip(entries.stamps, entries.versions, strict=True), strict=True))
+
+
+@dataclass
+class Snapshot:
+    listings: dict[bytes, Listing] = field(default_factory=dict)
+    id: str = ""
+    stored: dict[bytes, tuple[str, str]] = field(default_factory=dict)
+    """For each folder, the id of its listing and of the tree that holds that and its files."""
+
+    def entry(self, path: bytes) -> tuple[Stamp, Version]:
+        if listing := self.listings.get(path):
+            return listing.stamp, f"{listing.stamp[MODE]:o}"
+        for parent in reversed([b"", *parents(path)]):
+            if listing := self.listings.get(parent):
+                name = path.removeprefix(parent)
+                if name in listing.by_name:
+                    return listing.by_name[name]
+                hidden = not listing.readable or name[: name.find(b"/") + 1] in listing.by_name
+                return NO_STAMP, LEFT_OUT if hidden else None
+        return NO_STAMP, None
+
+    def version(self, path: bytes) -> Version:
+        return self.entry(path)[1]
+
+    def differing(self, other: Snapshot) -> Iterator[bytes]:
+        """The paths whose stamps or versions may not be the same."""
+        for folder in self.listings.keys() | other.listings.keys():
+            ours, theirs = self.listings.get(folder), other.listings.get(folder)
+            if ours is not theirs:
+                yield from [folder] if folder else []
+                rows = (ours.by_name if ours else {}).items() ^ (theirs.by_name if theirs else {}).items()
+                yield from {folder + name for name, _ in rows}
+
+    @cached_property
+    def links(self) -> list[bytes]:
+        return [
+            folder + name
+            for folder, listing in self.listings.items()
+            for name, stamp in zip(listing.entries.names, listing.entries.stamps, strict=True)
+            if stat.S_ISLNK(stamp[MODE])
+        ]
+
+    @cached_property
+    def contents(self) -> set[str]:
+        return {content_id(version) for listing in self.listings.values() for version in listing.entries.versions}
+
+
+def save(objects: Objects, listings: dict[bytes, Listing], last: Snapshot) -> Snapshot:
+    """The files' contents are in the store already."""
+    stored = {}
+    for path, listing in listings.items():
+        if listing is last.listings.get(path):
+            stored[path] = last.stored[path]
+            continue
+        id = objects.put(msgspec.msgpack.encode(listing))
+        held = filter(None, (id, *map(content_id, listing.entries.versions)))
+        stored[path] = id, objects.put_tree(FILE, {id: id for id in held})
+    return Snapshot(listings, objects.put_tree(TREE, dict(stored.values())), stored)
+
+
+def load(objects: Objects, ids: Iterable[str]) -> dict[str, Snapshot]:
+    """Raises `Gone` unless all are there."""
+    tops = objects.read(ids := set(ids))
+    trees = {id: names_in(data) for id, (kind, data) in tops.items() if kind == b"tree"}
+    blobs = objects.read(wanted := {name for names in trees.values() for name in names})
+    if len(tops) < len(ids) or len(blobs) < len(wanted):
+        raise Gone
+    decoder = msgspec.msgpack.Decoder(Listing)
+    listings = {id: decoder.decode(data) for id, (_, data) in blobs.items()}
+    snapshots = {id: _of_first_release(objects, id) for id in tops.keys() - trees.keys()}
+    for id, names in trees.items():
+        stored = {listings[name].path: (name, tree) for name, tree in names.items()}
+        snapshots[id] = Snapshot({path: listings[name] for path, (name, _) in stored.items()}, id, stored)
+    return snapshots
+
+
+class _Notes(msgspec.Struct):
     modes: dict[bytes, int]
     """Of every folder, and of each file whose mode git would round off."""
     left_out: set[bytes]
 
 
-class Index(msgspec.Struct):
-    """The latest checkpoint, and how each of its files looked when it was read."""
-
-    commit: str = ""
-    tree: str = ""
-    stamps: dict[bytes, Stamp] = {}
-
-
-def write(git: Git, folder: bytes, index: Index, found: Scan, cancelled: threading.Event) -> tuple[Index, bool]:
-    """The new index, and whether it is whole. If the call is cancelled or time runs out, what was stored is kept."""
-    stamps, known = found.stamps, index.stamps
-    due = [path for path, stamp in stamps.items() if stamp != known.get(path) or not stamp[4]]
-    due = [path for path in due if not path.endswith(b"/")]
-    deadline = time.monotonic() + MAX_SECONDS
-
-    def commands() -> Iterator[bytes]:
-        ref = f"{REFS}{time.time_ns()}-{os.getpid()}"
-        yield f"commit {ref}\nmark :1\ncommitter midturn <> 0 +0000\ndata 0\n".encode()
-        if index.tree:
-            yield f'M 040000 {index.tree} ""\n'.encode()
-        yield from (b"D %s\n" % _quoted(path) for path in known.keys() - stamps.keys() if not path.endswith(b"/"))
-        while due and not cancelled.is_set() and time.monotonic() < deadline:
-            yield _file(folder, due.pop(), found)
-        for path in due:
-            stamps[path] = (*stamps[path][:4], 0)
-        modes = {path: stamp[0] for path, stamp in stamps.items() if stamp[0] not in USUAL_MODES}
-        modes = {path: mode for path, mode in modes.items() if not stat.S_ISLNK(mode)}
-        notes = msgspec.msgpack.encode(Notes(dict(sorted(modes.items())), set(found.left_out)))
-        yield b'M 100644 inline notes\ndata %d\n%s\nls ""\n\nget-mark :1\ndone\n' % (len(notes), notes)
-
-    with git.start("-c", "pack.compression=1", "fast-import", "--quiet", "--done", "--depth=0") as process:
-        assert process.stdin
-        with contextlib.suppress(BrokenPipeError):  # its complaint says why
-            process.stdin.writelines(commands())
-        output, complaint = process.communicate()
-    if process.returncode:
-        raise GitFailed(complaint)
-    _, _, tree, commit = output.decode().replace('""', "").split()
-    return Index(commit, tree, stamps), not due
-
-
-def _file(folder: bytes, path: bytes, found: Scan) -> bytes:
-    mode = found.stamps[path][0]
-    try:
-        if stat.S_ISLNK(mode):
-            kind, data = b"120000", os.readlink(folder + path)
-        else:
-            kind = b"100755" if mode & stat.S_IXUSR else b"100644"
-            with open(os.open(folder + path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", 0) as file:
-                data = file.read() or b""
-    except OSError as error:
-        del found.stamps[path]
-        found.left_out += [] if isinstance(error, FileNotFoundError) else [path]
-        return b"D %s\n" % _quoted(path)
-    return b"M %s inline %s\ndata %d\n%s\n" % (kind, _quoted(path), len(data), data)
-
-
-def _quoted(path: bytes) -> bytes:
-    return b'"files/%s"' % re.sub(rb'["\\\n]', lambda match: b"\\%03o" % match[0][0], path)
+def _of_first_release(objects: Objects, id: str) -> Snapshot:
+    """There it is a commit, which holds the folder as `files/` and what git cannot say as `notes`."""
+    notes = msgspec.msgpack.decode(objects.git.run("cat-file", "blob", f"{id}:notes"), type=_Notes)
+    folders = {b"": stat.S_IFDIR} | {path: mode for path, mode in notes.modes.items() if path.endswith(b"/")}
+    listings = {path: Listing(path, (mode, 0, 0, 0, 0)) for path, mode in folders.items()}
+    versions = dict.fromkeys(notes.left_out, LEFT_OUT)
+    for record in records(objects.git.run("ls-tree", "-r", "-z", id, "files")):
+        facts, _, path = record.partition(b"\tfiles/")
+        mode, _, content = facts.decode().split()
+        versions[path] = f"{notes.modes.get(path, int(mode, 8)):o} {content}"
+    for path, version in versions.items():
+        if listing := listings.get(folder := [b"", *parents(path)][-1]):
+            listing.entries.names.append(path.removeprefix(folder))
+            listing.entries.stamps.append(NO_STAMP)
+            listing.entries.versions.append(version)
+    return Snapshot(listings, id)

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import functools
 import os
-import re
-import shutil
+import stat
 import tempfile
 import threading
-from collections.abc import Collection, Iterable, Mapping
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from midturn.core.base.errors import Cancelled, NotFound
-from midturn.core.types.events import FileVersions
-from midturn.workspace.checkpoints import pruning, snapshot
-from midturn.workspace.checkpoints.git import Git, GitFailed, Off, records
-from midturn.workspace.checkpoints.ignores import Ignores, parents
-from midturn.workspace.checkpoints.restore import restore
-from midturn.workspace.checkpoints.scan import SMALLER, scan
-from midturn.workspace.checkpoints.snapshot import Index, Notes
+from midturn.core.base.errors import Cancelled, MidturnError
+from midturn.core.types.checkpoints import Change, FilePlan, Since
+from midturn.core.types.events import Checkpointed, FileVersions, Work, Wrote
+from midturn.workspace.checkpoints import activity, pruning, repository, restore, scan, snapshot, versions
+from midturn.workspace.checkpoints.blame import Account, Blame, Step
+from midturn.workspace.checkpoints.git import Git, Off
+from midturn.workspace.checkpoints.ignores import Ignores
+from midturn.workspace.checkpoints.objects import Objects
+from midturn.workspace.checkpoints.planning import Planner
+from midturn.workspace.checkpoints.snapshot import Snapshot
+from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id, meant, mode_of, on_disk, shown
 from midturn.workspace.files import state_folder
 
 MAX_DIFF_BYTES = 2 << 20
-
-LEFT_OUT = "left out"
-"""In place of a version, which is otherwise a mode in octal and, but for a folder, the id of the content."""
+PIN_AGAIN_SECONDS = 60 * 60
+"""A checkpoint that is still in use must not age with its first ref."""
 
 
 class Store:
@@ -34,131 +38,144 @@ class Store:
         self._folder = Path(os.path.realpath(folder))
         self._root = os.path.join(bytes(self._folder), b"")
         self._git = Git(state_folder(folder) / pruning.STORE)
-        self._stamps_file = self._git.store / "stamps"
-        self._index = Index()
-        self._ignores: Ignores | None = None
+        self._objects = Objects(self._git)
+        self._ignores = Ignores(self._git, self._folder)
+        self._reflog = repository.reflog_of(self._folder)
+        self._latest_file = f"{self._git.store}/latest"
+        self._latest, self._ref = Snapshot(), ""
+        self._rules: str | None = None
         self._off: Off | None = None
+        self._taking = threading.Lock()
+        """A cancelled call returns a moment before its thread has ended."""
 
-    def take(self, cancelled: threading.Event) -> str:
-        if self._off:
-            raise self._off.with_traceback(None)
-        try:
-            return self._take(cancelled)
-        except Off as off:
-            self._off = off
-            raise
+    # While calls run
 
-    def changes(self, before: str, after: str) -> FileVersions:
-        old_notes, new_notes = self._notes(before), self._notes(after)
-        listed = records(self._git.run("diff-tree", "-r", "-z", "--name-only", before, after, "--", "files"))
-        paths = {path.removeprefix(b"files/") for path in listed}
-        paths |= {path for path, _ in old_notes.modes.items() ^ new_notes.modes.items()}
-        old, new = self._versions(before, old_notes, paths), self._versions(after, new_notes, paths)
-        # What was left out before is not new, and must never be deleted as if it were. What is left out now gets a
-        # version that nothing matches, so that it is named as left alone, unless it went with a whole folder.
-        return {
-            _shown(path): (old[path], f"{LEFT_OUT} since" if new[path] == LEFT_OUT else new[path])
-            for path in paths
-            if old[path] not in (LEFT_OUT, new[path]) and (new[path] != LEFT_OUT or path in new_notes.left_out)
-        }
+    def take(self, by: str, calls: Sequence[Work] | None, cancelled: threading.Event) -> str:
+        if calls is not None:
+            activity.post(self._root, by, calls=calls)
+        return self._take(cancelled).id
 
-    def versions(self, checkpoint: str, paths: Iterable[str]) -> dict[str, str | None]:
-        versions = self._versions(checkpoint, self._notes(checkpoint), {_meant(path) for path in paths})
-        return {_shown(path): version for path, version in versions.items()}
+    def keep(self, by: str, path: Path, content: bytes | None) -> Wrote:
+        """Save a file as it is and as it is about to be. `content` None says that it has been written already."""
+        if not (absolute := os.fsencode(os.path.realpath(path))).startswith(self._root):
+            return Wrote(files={shown(absolute): (LEFT_OUT, LEFT_OUT)})
+        self._objects.make_store()
+        name, allowed = absolute.removeprefix(self._root), self._objects.allowed
+        new = old = on_disk(self._root, name, self._objects.put)
+        if content is not None:
+            new = f"{mode_of(old) or stat.S_IFREG | 0o666 & allowed:o} {self._objects.put(content)}"
+        made = (folder for folder in versions.parents(name) if not os.path.lexists(self._root + folder))
+        files: FileVersions = {shown(folder): (None, f"{stat.S_IFDIR | allowed:o}") for folder in made}
+        files[shown(name)] = (old, new)
+        self._objects.hold({id for id in (content_id(old), content_id(new)) if id})
+        activity.post(self._root, by, files=files)
+        return Wrote(files=files, changed=os.lstat(absolute).st_ctime if old else 0)
 
-    def restore(self, versions: Mapping[str, str | None]) -> None:
-        restore(self._git, self._root, {_meant(path): version for path, version in versions.items()})
+    # Going back
 
-    def diff(self, before: str, after: str) -> str:
-        changed = {_meant(path) for path in self.changes(before, after)}
-        if not (files := sorted(path for path in changed if not path.endswith(b"/"))):
+    def plan(self, changes: Sequence[Change], since: Since, picks: Collection[str]) -> FilePlan:
+        account = self._account(changes, since)
+        plan = Planner(self._objects, self._root).plan(account.steps, [meant(path) for path in picks])
+        uncovered = sorted(map(shown, account.uncovered))
+        note = _limits() if uncovered or plan.unsaved else ""
+        return replace(plan, uncovered=uncovered, commits=account.commits, note=note)
+
+    def replay(self, files: FileVersions) -> FilePlan:
+        self._objects.make_store()
+        steps = {meant(path): [Step(new, old, True)] for path, (old, new) in files.items()}
+        return Planner(self._objects, self._root).plan(steps)
+
+    def restore(self, files: FileVersions, tidy: Iterable[str]) -> dict[str, str]:
+        with open(self._git.store / "restoring", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            activity.post(self._root, "an undo", files=files)
+            restore.clear_drafts(self._root, [meant(path) for path in (*files, *tidy)])
+            failures = restore.restore(self._git, self._root, {meant(path): pair for path, pair in files.items()})
+        return {shown(path): why for path, why in failures.items()}
+
+    def diff(self, changes: Sequence[Change], since: Since) -> str:
+        steps = self._account(changes, since).steps
+        steps = {path: each for path, each in steps.items() if not path.endswith(b"/") and each[-1].new != LEFT_OUT}
+        if not steps:
             return ""
-        old, new = (self._files_tree(checkpoint) for checkpoint in (before, after))
-        patch = b""
-        for start in range(0, len(files), 500):
-            patch += self._git.run("diff-tree", "-r", "-p", "-M", old, new, "--", *files[start : start + 500])
-            if len(patch) > MAX_DIFF_BYTES:
-                patch = patch[:MAX_DIFF_BYTES] + b"\n[Cut at %d MB.]\n" % (MAX_DIFF_BYTES >> 20)
-                break
+        old = self._tree({path: each[0].old for path, each in steps.items()})
+        new = self._tree({path: each[-1].new for path, each in steps.items()})
+        with self._git.start("diff-tree", "-r", "-p", "-M", old, new) as process:
+            assert process.stdout
+            patch = process.stdout.read(MAX_DIFF_BYTES + 1)
+            process.kill()
+        if len(patch) > MAX_DIFF_BYTES:
+            patch = patch[:MAX_DIFF_BYTES] + b"\n[Cut at %d MB.]\n" % (MAX_DIFF_BYTES >> 20)
         return patch.decode(errors="replace")
 
-    def _take(self, cancelled: threading.Event) -> str:
-        if not self._ignores or not self._git.store.exists():
+    def _account(self, changes: Sequence[Change], since: Since) -> Account:
+        self._objects.make_store()
+        spans = [change for change in changes if isinstance(change, Checkpointed)]
+        snapshots = snapshot.load(self._objects, {id for span in spans for id in (span.before, span.after) if id})
+        now = functools.cache(lambda: self._take(threading.Event()))
+        return Blame(self._root, self._reflog, since, snapshots, now).settle(changes)
+
+    def _tree(self, files: Mapping[bytes, Version]) -> str:
+        rows = (b"%o %s\t%s\0" % (mode_of(v), content_id(v).encode(), path) for path, v in files.items() if v)
+        with tempfile.TemporaryDirectory(dir=self._git.store, prefix="tmp_") as folder:
+            index = {"GIT_INDEX_FILE": f"{folder}/index"}
+            self._git.run("update-index", "-z", "--index-info", feed=rows, variables=index)
+            return self._git.run("write-tree", variables=index).decode().strip()
+
+    # Taking a checkpoint
+
+    def _take(self, cancelled: threading.Event) -> Snapshot:
+        with self._taking:
+            if self._off:
+                raise self._off.with_traceback(None)
+            try:
+                return self._look(cancelled)
+            except Off as off:
+                self._off = off
+                raise
+
+    def _look(self, cancelled: threading.Event) -> Snapshot:
+        if (pinned := self._pinned_at(self._ref)) is None:  # what it builds on may have been pruned
             self._open()
-        assert self._ignores
-        os.utime(self._git.store)
-        found = scan(self._root, self._index.stamps, self._ignores, cancelled)
-        try:
-            index, whole = snapshot.write(self._git, self._root, self._index, found, cancelled)
-        except GitFailed:  # the checkpoint that it builds on may have been pruned
-            index, whole = snapshot.write(self._git, self._root, Index(), found, cancelled)
-        changed, self._index = index != self._index, index
-        if changed:
-            self._save_index()
+        self._rules = self._rules or self._ignores.outer_rules()
+        last, top = self._latest, self._latest.listings.get(b"")
+        found = scan.Scan(self._root, last, cancelled)
+        found.look(self._ignores, new_rules=not top or top.rules != self._rules)
+        whole = found.store(self._objects)
+        listings = found.listings
+        listings[b""] = replace(listings[b""], reflog=repository.length(self._reflog), rules=self._rules)
+        listings |= {
+            path: old for path, new in listings.items() if (old := last.listings.get(path)) is not new and old == new
+        }
+        if listings != last.listings or (pinned and time.time() - pinned > PIN_AGAIN_SECONDS):
+            self._latest = snapshot.save(self._objects, listings, last)
+            self._ref = self._objects.pin(self._latest.id)
+            self._objects.write(self._latest_file, f"{self._ref} {self._latest.id}".encode())
         if not whole and cancelled.is_set():
             raise Cancelled("The checkpoint was cancelled.")
         if not whole:
-            raise Off(f"this folder takes over {snapshot.MAX_SECONDS} s to store", SMALLER)
-        pruning.start_if_due(self._git)
-        return index.commit
+            raise Off(f"this folder takes over {scan.MAX_STORING_SECONDS} s to store", scan.SMALLER)
+        return self._latest
 
     def _open(self) -> None:
-        store = self._git.store
-        if not store.exists():
-            store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = tempfile.mkdtemp(dir=store.parent)
-            try:
-                self._git.run("init", "--quiet", "--bare", "--template=", variables={"GIT_DIR": draft})
-                Path(draft, pruning.PRUNED).touch()
-                with contextlib.suppress(OSError):  # another session was first
-                    os.rename(draft, store)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-        self._ignores, self._index = Ignores(self._git, self._folder), Index()
-        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
-            self._index = msgspec.msgpack.decode(self._stamps_file.read_bytes(), type=Index)
+        """Build on the checkpoint that any session took last, which spares reading every file."""
+        self._objects.make_store()
+        self._latest, self._ref = Snapshot(), ""
+        with contextlib.suppress(FileNotFoundError, ValueError, MidturnError):
+            ref, id = Path(self._latest_file).read_text().split()
+            if pinned := self._pinned_at(ref):
+                self._latest = snapshot.load(self._objects, [id])[id]
+                self._ref = ref if time.time() - pinned < PIN_AGAIN_SECONDS else self._objects.pin(id)
 
-    def _save_index(self) -> None:
-        """It only spares the next session reading every file, so it need not survive a crash."""
-        with tempfile.NamedTemporaryFile(dir=self._git.store, prefix="tmp_", delete=False) as file:
-            file.write(msgspec.msgpack.encode(self._index))
-        os.replace(file.name, self._stamps_file)
-
-    def _notes(self, checkpoint: str) -> Notes:
+    def _pinned_at(self, ref: str) -> float | None:
         try:
-            return msgspec.msgpack.decode(self._git.run("cat-file", "blob", f"{checkpoint}:notes"), type=Notes)
-        except GitFailed:
-            raise NotFound(
-                f"That turn's checkpoint is gone: they are kept for {pruning.KEEP_DAYS} days. "
-                "Rewind the conversation alone."
-            ) from None
-
-    def _files_tree(self, checkpoint: str) -> str:
-        listed = self._git.run("ls-tree", checkpoint, "files").split()
-        return (listed[2] if listed else self._git.run("mktree").strip()).decode()
-
-    def _versions(self, checkpoint: str, notes: Notes, paths: Collection[bytes]) -> dict[bytes, str | None]:
-        wanted = [b"files/" + path for path in paths] if len(paths) < 200 else []
-        files = {}
-        for record in records(self._git.run("ls-tree", "-r", "-z", checkpoint, "--", *wanted)) if paths else ():
-            facts, _, path = record.partition(b"\tfiles/")
-            files[path] = facts
-
-        def version(path: bytes) -> str | None:
-            if path in files:
-                mode, _, id = files[path].decode().split()
-                return f"{notes.modes.get(path, int(mode, 8)):o} {id}"
-            if path in notes.modes:
-                return f"{notes.modes[path]:o}"
-            return None if notes.left_out.isdisjoint([path, *parents(path)]) else LEFT_OUT
-
-        return {path: version(path) for path in paths}
+            return os.stat(f"{self._git.store}/{ref}").st_mtime if ref else None
+        except FileNotFoundError:
+            return None
 
 
-def _shown(path: bytes) -> str:
-    """As text that a journal can hold, whatever its bytes."""
-    return path.replace(b"\\", b"\\\\").decode(errors="backslashreplace")
-
-
-def _meant(shown: str) -> bytes:
-    return re.sub(rb"\\(?:\\|x(..))", lambda match: bytes([int(match[1] or b"5c", 16)]), shown.encode())
+def _limits() -> str:
+    return (
+        f"Undo does not cover files over {versions.MAX_FILE_BYTES >> 20} MB, ignored folders, "
+        f"ignored files over {scan.MAX_IGNORED_BYTES >> 20} MB, .git, or anything outside the folder."
+    )

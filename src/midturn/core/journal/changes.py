@@ -1,0 +1,28 @@
+"""The part of the state that says what the session has done to files."""
+
+from __future__ import annotations
+
+from midturn.core.types.checkpoints import Change, Since
+from midturn.core.types.events import Checkpointed
+
+
+def add(changes: list[Change], change: Change) -> None:
+    """The record that ends a span takes the place of the one that began it, so the writes within follow it."""
+    if isinstance(change, Checkpointed) and change.after:
+        for at in reversed(range(len(changes))):
+            if isinstance(begun := changes[at], Checkpointed) and begun.before:
+                if (begun.turn, begun.before, begun.by, begun.after) == (change.turn, change.before, change.by, None):
+                    changes[at] = change
+                    return
+                if change.by:  # only the first release could end a span after the next had begun
+                    break
+    changes.append(change)
+
+
+def from_on(changes: list[Change], length: int, since: Since) -> list[Change]:
+    """Those after the first `length`, and from the start of a span that was open when there were that many."""
+    for at in reversed(range(length)):
+        if isinstance(span := changes[at], Checkpointed) and span.before:
+            reaches = span.seq > since.seq if span.by and span.after else span.turn >= since.turn
+            return changes[at if reaches else length :]
+    return changes[length:]

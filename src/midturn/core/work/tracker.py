@@ -1,0 +1,200 @@
+"""Keeping track of what calls do to files, so that undo can take back that and nothing else.
+
+A file tool says what it writes, and waits for no look at the folder. Any other call that can write waits for a
+checkpoint, and is followed by one that nobody waits for. The journal gets the span between the two.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from msgspec.structs import replace
+
+from midturn.core.base.errors import MidturnError
+from midturn.core.base.ids import new_id
+from midturn.core.base.leases import Lease, Root
+from midturn.core.base.signal import Signal
+from midturn.core.journal.journal import Journal
+from midturn.core.types.checkpoints import Checkpoints
+from midturn.core.types.events import Checkpointed, Work, Wrote
+from midturn.core.work.job import Job
+
+# A look at a large folder would compete with sending the next request, so it lets that go first.
+HEAD_START_SECONDS = 0.05
+QUICK_SECONDS = 0.005
+SURE_HOOK_SECONDS = 1.0
+MAX_COMMAND_CHARACTERS = 8_000
+
+
+@dataclass
+class _Look:
+    awaited: anyio.Event = field(default_factory=anyio.Event)
+    lease: Lease[None] = field(init=False)
+
+
+class Tracker:
+    """A session's own, and its subagents'."""
+
+    def __init__(self, journal: Journal, checkpoints: Checkpoints | None) -> None:
+        self.checkpoints = checkpoints
+        self.off = ""
+        """Why the latest checkpoint failed."""
+        self.open: Checkpointed | None = None
+        """The record that began the present span."""
+        self._journal, self._state, self._by = journal, journal.state, new_id()
+        self._calls: dict[Job, Work] = {}
+        """Those that run, or have ended since the last checkpoint."""
+        self._unstarted: set[Job] = set()
+        self._written: dict[Job, dict[Path, Wrote]] = {}
+        # The last checkpoint should outlive the session's root, or the last turn could not be undone.
+        self._root = Root(Signal(), lambda _: None)
+        self._one_at_a_time = anyio.Lock(fast_acquire=True)
+        self._looking: _Look | None = None
+        self._next: _Look | None = None
+        self._quick = self._others_told = False
+        self._blind_turn = 0
+
+    # Calls
+
+    async def before_write(self, job: Job, arguments: Mapping[str, Any]) -> None:
+        if self.follow(job, arguments):
+            await self._look(now=True).wait()
+
+    def follow(self, job: Job, arguments: Mapping[str, Any], *, by_user: bool = False) -> bool:
+        """Note when a job runs, if it may write files without saying so."""
+        if not self.checkpoints or not job.tool or job.tool.read_only or job.tool.tells_writes:
+            return False
+        command = arguments.get("command")
+        command = command if isinstance(command, str) and len(command) <= MAX_COMMAND_CHARACTERS else ""
+        self._calls[job] = Work(began=time.time(), command=self._journal.secrets.mask(command), by_user=by_user)
+        self._unstarted.add(job)
+        job.at_end.append(partial(self._ended, job))
+        if by_user:
+            self._look(now=True)
+        return True
+
+    async def will_write(self, job: Job, path: Path, content: bytes) -> None:
+        if wrote := await self._keep(path, content):
+            if job not in self._written:
+                job.at_end.append(partial(self._written.pop, job))
+            self._written.setdefault(job, {})[path] = wrote
+            self._journal.append(wrote)
+            await self._journal.try_flush()
+
+    async def after_hooks(self, job: Job) -> None:
+        """A hook may have gone over what a file tool wrote, as a formatter does."""
+        for path, wrote in self._written.get(job, {}).items():
+            found = await self._keep(path, None)
+            for name, (now, _) in found.files.items() if found else ():
+                if name in wrote.files and (told := wrote.files[name][1]) != now:
+                    sure = time.time() - wrote.at < SURE_HOOK_SECONDS
+                    self._journal.append(Wrote(files={name: (told, now)}, sure=sure))
+
+    # The session
+
+    def prepare(self) -> None:
+        """Look behind a turn's first request, so that its first command finds little left to save."""
+        if self.checkpoints:
+            self._look()
+
+    def mark(self) -> None:
+        """A message has been delivered or a turn has ended, and what runs on is told apart from here."""
+        if self._calls:
+            self._look()
+        elif not self._state.open_turn:
+            self.end_span()
+
+    async def settle(self) -> None:
+        """Wait until the journal has all that calls have done so far."""
+        if self._calls:
+            await self._look(now=True).wait()
+
+    def end_span(self) -> None:
+        if opened := self.open:
+            self.open = None
+            self._journal.append(replace(opened, after=opened.before))
+
+    async def close(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            await self.settle()
+            self.end_span()
+        self._root.cancel()
+        await self._root.wait()
+
+    # Checkpoints
+
+    def _ended(self, job: Job) -> None:
+        ending = {"aside": not job.foreground, "cut": job.lease.cancelled}
+        self._calls[job] = replace(self._work(job), ended=time.time(), **ending)
+        self._look(soon=self._quick and not job.lease.cancelled)
+
+    def _work(self, job: Job) -> Work:
+        if job in self._unstarted and job.started is not None:
+            self._unstarted.remove(job)
+            self._calls[job] = replace(self._calls[job], began=time.time() - job.age)
+        return self._calls[job]
+
+    def _look(self, *, now: bool = False, soon: bool = False) -> Lease[None]:
+        """A look that has not begun yet. One that has could have passed a file just before the user saved it."""
+        if not (look := self._next):
+            look = self._next = _Look()
+            look.lease = self._root.start("a checkpoint", partial(self._take_in_turn, look, soon))
+        if now:
+            look.awaited.set()
+            if self._looking and not self._looking.awaited.is_set():
+                self._looking.lease.cancel()
+        return look.lease
+
+    async def _take_in_turn(self, look: _Look, soon: bool) -> None:
+        if not soon and not look.awaited.is_set():
+            with anyio.move_on_after(HEAD_START_SECONDS):
+                await look.awaited.wait()
+        async with self._one_at_a_time:
+            self._looking, self._next = look, None
+            await self._take()
+
+    async def _take(self) -> None:
+        assert self.checkpoints
+        calls, began = {job: self._work(job) for job in self._calls}, time.monotonic()
+        tell, self._others_told = bool(calls) or self._others_told, True
+        try:
+            taken = await self.checkpoints.take(self._by, list(calls.values()) if tell else None)
+        except MidturnError as error:
+            self.open, taken = None, ""
+            self._fail(error, missed=any(not work.by_user for work in calls.values()))
+        else:
+            self.off = ""
+        self._quick = time.monotonic() - began < QUICK_SECONDS
+        self._others_told = any(work.ended is None for work in calls.values())
+        if (opened := self.open) and (taken != opened.before or opened.turn != self._state.turn):
+            ran = tuple(self._work(job) for job in self._calls if job.started is not None)
+            self._journal.append(replace(opened, after=taken, calls=ran))
+            self.open = None
+        for job in [job for job, work in calls.items() if work.ended]:
+            del self._calls[job]
+            self._unstarted.discard(job)
+        if taken and not self.open and any(not work.by_user for work in self._calls.values()):
+            self.open = Checkpointed(turn=self._state.turn, before=taken, by=self._by)
+            self._journal.append(self.open)
+        elif not self._calls and not self._state.open_turn:
+            self.end_span()
+
+    async def _keep(self, path: Path, content: bytes | None) -> Wrote | None:
+        try:
+            return await self.checkpoints.keep(self._by, path, content) if self.checkpoints else None
+        except MidturnError as error:
+            self._fail(error, missed=True)
+            return None
+
+    def _fail(self, error: MidturnError, *, missed: bool) -> None:
+        self.off = str(error)
+        self._journal.warn(self.off)
+        if missed and self._blind_turn != self._state.turn:
+            self._blind_turn = self._state.turn
+            self._journal.append(Checkpointed(turn=self._state.turn, before="", after="", by=self._by))

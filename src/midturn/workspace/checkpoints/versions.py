@@ -1,0 +1,71 @@
+"""What a path holds, as a string: its mode in octal and, but for a folder, the id of its content.
+
+None is "nothing there". Paths are relative bytes, and a folder's ends in a slash.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Callable
+
+MAX_FILE_BYTES = 20 << 20
+
+LEFT_OUT = "left out"
+"""Something is there, or may be, but it was not saved."""
+
+Version = str | None
+
+
+def content_id(version: Version) -> str:
+    return "" if version in (None, LEFT_OUT) else str(version).partition(" ")[2]
+
+
+def mode_of(version: Version) -> int:
+    return 0 if version in (None, LEFT_OUT) else int(str(version).partition(" ")[0], 8)
+
+
+def on_disk(root: bytes, path: bytes, keep: Callable[[bytes], str]) -> Version:
+    """The version that is there now. `keep` is given the content, and gives its id."""
+    place = root + path.rstrip(b"/")
+    try:
+        status = os.lstat(place)
+        if stat.S_ISDIR(mode := status.st_mode) != path.endswith(b"/"):
+            return None
+        if stat.S_ISDIR(mode):
+            return f"{mode:o}"
+        if not can_be_saved(mode, status.st_size):
+            return LEFT_OUT
+        data = content(place, mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return LEFT_OUT
+    return f"{mode:o} {keep(data)}"
+
+
+def can_be_saved(mode: int, size: int) -> bool:
+    return (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and size <= MAX_FILE_BYTES
+
+
+def content(place: bytes, mode: int) -> bytes:
+    if stat.S_ISLNK(mode):
+        return os.readlink(place)
+    with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", 0) as file:
+        return file.read() or b""
+
+
+def parents(path: bytes) -> list[bytes]:
+    """The outermost first."""
+    parts = path.rstrip(b"/").split(b"/")
+    return [b"/".join(parts[:count]) + b"/" for count in range(1, len(parts))]
+
+
+def shown(path: bytes) -> str:
+    """As text that a journal can hold, whatever its bytes."""
+    return path.replace(b"\\", b"\\\\").decode(errors="backslashreplace")
+
+
+def meant(shown: str) -> bytes:
+    return re.sub(rb"\\(?:\\|x(..))", lambda match: bytes([int(match[1] or b"5c", 16)]), shown.encode())
