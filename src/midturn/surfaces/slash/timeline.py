@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from midturn.core.base.errors import Conflict
-from midturn.core.session.timeline import Rewind
+from midturn.core.types.checkpoints import Rewind
 from midturn.surfaces.slash.console import Block, Choice, Console, Diff, Note, Table
 from midturn.surfaces.text import one_line
 from midturn.workspace import mentions
