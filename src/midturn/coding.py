@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from midturn import models
 from midturn.agent import Agent, AnyModel, checkpoints_for, for_session, transports_for
 from midturn.core.base.errors import NotFound, SetupError
-from midturn.core.base.threads import call, in_thread
+from midturn.core.base.threads import in_thread
 from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import find_listing, listings
 from midturn.core.session.lifecycle import open_session
@@ -28,15 +28,15 @@ from midturn.core.types.messages import Mode
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
 from midturn.core.types.store import Store
-from midturn.core.types.tool import ToolContext
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.sandbox import Sandbox
 from midturn.tools.shell import bash_tool
 from midturn.workspace import mentions
 from midturn.workspace import settings as config
-from midturn.workspace.approvals import approval_hooks
 from midturn.workspace.options import Options
+from midturn.workspace.permissions.policy import Policy
+from midturn.workspace.permissions.rulebook import Rulebook
 from midturn.workspace.settings import Settings
 from midturn.workspace.toolbox import WorkspaceToolbox
 
@@ -94,6 +94,7 @@ class CodingAgent(Agent):
         self.attended = True
         self._options = options
         self._given_model = model
+        self._has_opened = False
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
 
@@ -132,9 +133,12 @@ class CodingAgent(Agent):
         if folder != self.folder:
             settings = await in_thread(config.load, folder)
             usual = self._model_for(settings)
+        elif self._has_opened:  # in an earlier session, the user may have chosen a mode for new ones
+            settings = await in_thread(config.with_current_mode, settings, folder)
+        self._has_opened = True
         setup = self._setup_for(folder, settings, usual, {**settings.mcp_servers, **(mcp_servers or {})})
         async with open_session(for_session(setup, deps, model), opening) as session:
-            for warning in settings.warnings:
+            for warning in (*settings.warnings, *map(config.untrusted_warning, settings.untrusted)):
                 session.warn(warning)
             yield session
 
@@ -155,19 +159,20 @@ class CodingAgent(Agent):
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)
-        sandbox = Sandbox(
-            supervisor, folder, write=settings.sandbox.write, hosts=settings.sandbox.hosts, yes=options.yes
-        )
+        rules, hosts = Rulebook(settings, folder), settings.sandbox.hosts
+        sandbox = Sandbox(supervisor, folder, write=settings.sandbox.write, hosts=hosts, yes=options.yes, rules=rules)
+        policy = Policy(rules, options.yes, sandbox.confines, hosts)
         bash = bash_tool(sandbox, settings.tools.bash_timeout)
+        bash.only_looks = policy.only_looks
         mcp = _mcp_toolbox(servers, supervisor, folder)
-        toolbox = WorkspaceToolbox(folder, settings, supervisor, [bash], mcp, options.tools)
+        toolbox = WorkspaceToolbox(folder, settings, supervisor, policy, [bash], mcp, options.tools)
         flags: dict[Literal["model", "effort", "mode"], object]
         flags = {"model": options.model or self._given_model, "effort": options.effort, "mode": options.mode}
         return Setup(
             model=model,
             find_model=lambda spec: models.resolve(spec, settings.providers),
             effort=options.effort or settings.effort,
-            mode=options.mode or "ask",
+            mode=options.mode or (None if options.yes and settings.mode == "auto" else settings.mode) or "ask",
             insists=[name for name, value in flags.items() if value],
             store=self.store,
             folder=folder,
@@ -178,7 +183,7 @@ class CodingAgent(Agent):
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
-                _approvals(settings, folder, options.yes, toolbox, sandbox),
+                policy.hooks(toolbox.readable),
                 mentions.question_hooks(folder),
             ],
             limits=replace(settings.limits, **options.limits),
@@ -197,17 +202,6 @@ class CodingAgent(Agent):
         if hidden not in self._supervisors:
             self._supervisors[hidden] = Supervisor(variables, keys)
         return self._supervisors[hidden]
-
-
-def _approvals(settings: Settings, folder: Path, yes: bool, toolbox: WorkspaceToolbox, sandbox: Sandbox) -> Hooks:
-    """A confined command is held only to the deny rules."""
-    usual, confined = (approval_hooks(settings, folder, yes=each, readable=toolbox.readable) for each in (yes, True))
-
-    async def before_call(context: ToolContext) -> str | None:
-        hook = (confined if context.name == "bash" and await sandbox.confines(context) else usual).before_call
-        return await call(hook, context) if hook else None
-
-    return Hooks(before_call=before_call)
 
 
 def _mcp_toolbox(servers: Mapping[str, McpServer], supervisor: Supervisor, folder: Path) -> McpToolbox | None:

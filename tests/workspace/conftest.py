@@ -58,6 +58,10 @@ class Driver:
                     await self.session.wait()
                     return results
 
+    async def each(self, *calls, answer="no"):
+        """A turn for each call, since a no halts the rest of its reply."""
+        return [result for one in calls for result in await self.turn(one, answer=answer)]
+
     @property
     def warnings(self):
         return self.session.view().warnings

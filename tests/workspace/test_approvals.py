@@ -8,7 +8,7 @@ from midturn import SetupError
 from midturn.events import ApprovalAsked
 from midturn.testing import call, next_event
 from midturn.workspace import settings
-from midturn.workspace.approvals import remembered_file
+from midturn.workspace.permissions.rulebook import remembered_file
 
 
 def bash(command):
@@ -58,7 +58,7 @@ async def test_a_write_asks_with_its_diff_and_a_command_with_its_text(agent, fol
     """A1: nothing happens on a no, and a yes is for that call alone."""
     calls = call("write_file", path="a.txt", content="new\n"), bash("touch b.txt")
     async with agent() as driver:
-        assert outcomes(await driver.turn(*calls)) == ["denied", "denied"]
+        assert outcomes(await driver.each(*calls)) == ["denied", "denied"]
         assert not list(folder.iterdir())
         write, command = driver.asked
         assert write.format == "diff" and "+new" in write.detail
@@ -102,10 +102,14 @@ async def test_with_nobody_to_ask_the_answer_is_no(agent, folder):
 @pytest.mark.parametrize(
     ("first", "rule", "same", "other"),
     [
-        (bash("touch a && ls"), "bash(touch a), bash(ls)", bash("ls;touch 'a'"), bash("touch a b")),
-        (bash("echo '*'"), "bash(echo '[*]')", bash('echo "*"'), bash("echo x")),
+        (bash("touch a && ls"), "bash(touch a), bash(ls *)", bash("ls;touch 'a'"), bash("touch a b")),
+        (bash("touch '*'"), "bash(touch '[*]')", bash('touch "*"'), bash("touch x")),
+        (bash("git commit -m one"), "bash(git commit *)", bash('git commit -am "$USER"'), bash("git push")),
+        (bash("ls . | tail -3"), "bash(ls *)", bash("ls -l *.py"), bash("tail ../a")),
+        (bash("timeout 9 uname"), "bash(uname)", bash("uname"), bash("uname -a")),
+        (bash("cd .. && uname"), "bash(cd {tmp} && uname)", bash("(cd ../; uname)"), bash("cd / && uname")),
         (bash("git status -s"), "bash(git status *)", bash("git status"), bash("git stash")),
-        (bash("echo hi >out"), "bash(echo hi), write(./out)", bash("echo hi >>out"), bash("echo hi >other")),
+        (bash("echo hi >out"), "bash(echo *), write(./out)", bash("echo hi >>out"), bash("echo hi >other")),
         (
             call("write_file", path="[id].ts", content="1"),
             "write(./[[]id].ts)",
@@ -115,6 +119,7 @@ async def test_with_nobody_to_ask_the_answer_is_no(agent, folder):
     ],
 )
 async def test_always_is_remembered_as_a_narrow_rule(agent, folder, tmp_path, first, rule, same, other):
+    rule = rule.format(tmp=folder.parent)
     async with agent() as driver:
         await driver.turn(first, answer="always")
         await driver.turn(same)
@@ -127,7 +132,24 @@ async def test_always_is_remembered_as_a_narrow_rule(agent, folder, tmp_path, fi
     assert not remembered_file(folder).is_relative_to(folder)
 
 
-@pytest.mark.parametrize("command", ["echo $HOME", "ls *.py", "echo 'a\nb'", "f() { ls; }; f", "cd /; echo > x", "if"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "touch $HOME",
+        "rm *.py",
+        "touch 'a\nb'",
+        "f() { ls; }; f",
+        "cd $a; make",
+        "echo > $a",
+        "if",
+        "python3 - <<E\n1\nE",
+        "node <<< 1",
+        "echo 1 | python3",
+        "cat q.sql | psql db",
+        "sqlite3 db < q.sql",
+        "cat <<E | sh\nls\nE",
+    ],
+)
 async def test_always_is_not_offered_where_no_narrow_rule_would_do(agent, command):
     async with agent() as driver:
         await driver.turn(bash(command))
@@ -210,7 +232,11 @@ async def test_plan_mode_denies_whatever_could_write_and_breaks_no_prefix(agent,
     """H4: the tools stay in the request, and neither --yes nor a rule gets past."""
     put("a.txt")
     configure('approvals.allow = ["bash"]')
-    calls = call("read_file", path="a.txt"), call("write_file", path="b.txt", content=""), bash("touch c.txt")
+    calls = (
+        call("read_file", path="a.txt"),
+        call("write_file", path="b.txt", content=""),
+        call("bash", command="touch c.txt", unsandboxed=True),
+    )
     async with agent("--yes", "--plan") as driver:
         assert outcomes(await driver.turn(*calls)) == ["ok", "denied", "denied"]
         assert [path.name for path in folder.iterdir()] == ["a.txt"]

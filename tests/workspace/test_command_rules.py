@@ -6,6 +6,9 @@ import subprocess
 import pytest
 
 from midturn.testing import call
+from midturn.workspace.rules.command_lines import parse
+from midturn.workspace.rules.needs import Examiner
+from midturn.workspace.rules.rule import Rule
 
 RUN_IT = [
     "danger -f x",
@@ -79,6 +82,10 @@ RUN_IT = [
     "echo danger -f x | bash",
     "bash <<E\ndanger -f x\nE",
     "trap 'danger -f x' EXIT",
+    "cat <<E\n$(echo ')') \\$(no) $(danger -f x)\nE",
+    "timeout -s KILL 5 danger -f x",
+    "env -u A danger -f x",
+    "env -S 'danger -f x'",
 ]
 
 DO_NOT = [
@@ -92,6 +99,9 @@ DO_NOT = [
     'for a in *; do echo "$a" ${a}; done',
     "echo 中文 \\\n  two",
     "echo $(echo a) *.py",
+    "cat <<E\nBuilt by $(echo a) and `echo b`\nE",
+    "echo \"$(cat <<'E'\nIt's `danger -f x`) \n\nE\n)\"",
+    "timeout 5 echo $HOME",
 ]
 
 
@@ -110,7 +120,7 @@ def runs_it(put, folder, monkeypatch):
 
 
 async def denied(driver, lines):
-    results = await driver.turn(*(call("bash", command=line) for line in lines))
+    results = await driver.each(*(call("bash", command=line) for line in lines))
     return [line for line, result in zip(lines, results, strict=True) if result.outcome == "denied"]
 
 
@@ -141,6 +151,7 @@ async def test_an_allowed_command_is_not_allowed_to_be_changed_or_redirected(age
         "> file",
         "cd .. && echo a > log",
         "echo a > $HOME/log",
+        "echo a > $none/log",
         "cat < ../file",
         "PATH=. cat",
         "PATH=.; cat",
@@ -153,3 +164,93 @@ async def test_an_allowed_command_is_not_allowed_to_be_changed_or_redirected(age
     ]
     async with agent() as driver:
         assert await denied(driver, [*lines, "echo a > log", "cat < log"]) == lines
+
+
+@pytest.mark.parametrize(
+    ("rule", "covered", "spared"),
+    [
+        (
+            "bash(git push *)",
+            ["git -C . push", "git -c a.b=c --no-pager push a", "sudo -u me git push", "git -c alias.p=push p"],
+            ["git --no-pager stash push", "git commit -m push", "sudo -E ls $HOME", "sh <<E\ngit log\nE"],
+        ),
+        ("bash(git push --force *)", ["git push a b --force", "git push -f"], ["git push a", "git fetch -f"]),
+        ("bash(rm -rf *)", ["rm -fr a", "rm -R -f a", "rm a --recursive --force"], ["rm -f a", "rm -r a"]),
+        ("bash(npm publish *)", ["npm --prefix a publish", "npm --silent publish"], ["npm run publish"]),
+        ("bash(pip install *)", ["python3 -m pip install a", "uv run pip -q install a"], ["python3 -m pip list"]),
+        (
+            "write(vendor/**)",
+            [
+                "cd vendor && echo > lib.txt",
+                "cd vendor || exit; echo > lib.txt",
+                "cd src; echo > ../vendor/new",
+                'echo > "$PWD/vendor/lib.txt"',
+                "echo > $(pwd)/vendor/lib.txt",
+                'for f in vendor/*.txt; do echo > "$f"; done',
+                "d=vendor; echo > ${d}/a",
+                'echo > "$(ls -d v*)/a"',
+                "sh -c 'cd vendor; echo > a'",
+                "echo | tee vendor/a",
+                "sed -i s/a/b/ vendor/lib.txt",
+                "cp a vendor/",
+                "rm -rf vendor",
+                "git diff --output=vendor/a",
+            ],
+            [
+                "(cd vendor && ls); echo > a",
+                "cd vendor && cd .. && echo > a",
+                "cd src && echo > vendor",
+                "cd vendor > log",
+                'for f in src/*; do echo > "$f"; done',
+                't=$(mktemp); echo > "$t"',
+                'echo > "src/$(date).log"',
+                "cp vendor/lib.txt a",
+                "sed s/a/b/ vendor/lib.txt",
+            ],
+        ),
+        (
+            "read(.env)",
+            ["cat .env", "cd src && grep KEY ../.env", "source .env", "head .e*"],
+            ["grep .env a", "ls .env"],
+        ),
+    ],
+)
+def test_a_deny_rule_goes_by_what_a_line_does(put, folder, rule, covered, spared):
+    put("vendor/lib.txt"), put("src/a.txt"), put(".env")
+    examiner = Examiner(folder, [], [Rule.parse(rule)])
+    assert [line for line in covered + spared if any(examiner.against(parse(line, folder), confined=False))] == covered
+
+
+@pytest.mark.parametrize(
+    ("rules", "allowed", "asked"),
+    [
+        (
+            ["bash(make test)"],
+            ["cd a && make test", "make -C a test", "time make test 2>&1 | tail -n 3"],
+            ["cd .. && make test", "make -C .. test", "cd out && make test", "make test | tail -3 /etc/hosts"],
+        ),
+        (
+            ["bash(cd a && make)"],
+            ["cd a; make", "make -C ./a", "cd b && cd ../a && make"],
+            ["make", "cd b && make", "(cd a); make", "cd a & make", "cd a | make", "true || cd a; make"],
+        ),
+        (["bash(make)"], [], ["for n in 1 2; do make; cd ..; done", "cd - && make", "cd && make", "cd a"]),
+        (["bash(make)", "bash(cd *)"], ["cd / && make"], ["make -C /"]),
+        (
+            ["bash(python3 -)", "bash(python3 a.py)"],
+            ["python3 a.py < data"],
+            ["python3 - <<E\n1\nE", "python3 - < a.py"],
+        ),
+        (["bash(git diff *)"], ["git --no-pager diff"], ["git diff --output=a", "git -c diff.external=a diff"]),
+        (["write(./log)"], ["cat > $PWD/log <<E\na\nE", "cd a && cat > ../log"], ["cd a && cat > log"]),
+    ],
+)
+def test_an_allow_rule_goes_by_what_a_line_does_and_where(put, folder, rules, allowed, asked):
+    put("a/keep"), put("b/keep"), (folder / "out").symlink_to("..")
+    examiner = Examiner(folder, [Rule.parse(rule) for rule in rules], [])
+    assert [line for line in allowed + asked if any(examiner.of_line(parse(line, folder), "bash"))] == asked
+
+
+def test_a_line_of_any_depth_is_judged(folder):
+    assert parse(" && ".join(["true"] * 3000), folder).legible
+    assert not parse("echo " + "$(" * 3000 + ")" * 3000, folder).legible

@@ -73,6 +73,14 @@ def test_flags_beat_the_environment_which_beats_the_project_which_beats_the_user
         "[limits]\nmax_steps = 100000",
         "[terminal.keys]\nstop = []",
         "checkpoints = false",
+        'mode = "auto"',
+        'mode = "plan"',
+        'sandbox.write = ["~"]',
+        'sandbox.hosts = ["*"]',
+        'steering.when = "step"',
+        'steering.exclude = ["bash"]',
+        "steering.sources = []",
+        "steering.min_elapsed_ms = 1e9",
     ],
 )
 def test_a_risky_setting_waits_for_trust_and_loses_it_when_changed(configure, put, folder, text):

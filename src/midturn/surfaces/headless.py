@@ -63,8 +63,6 @@ class Headless:
     async def _serve(self, id: str | None, task: str | None) -> None:
         async with self._host.open(id) as session, anyio.create_task_group() as viewers:
             session.set_attended(self._json and self._read_input)
-            for path in self._host.settings.untrusted:
-                session.warn(f"Part of {path} is left out, since this folder is not trusted. See `midturn trust`.")
             viewers.start_soon(self._show, session, session.view())
             try:
                 with self._work:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ import msgspec
 from msgspec import Meta
 
 from midturn.core.base.errors import ToolError
+from midturn.core.base.threads import in_thread
 from midturn.core.types.function import FunctionTool
 from midturn.core.types.tool import Tool, ToolContext
 from midturn.tools.processes.supervisor import Supervisor, find_program
@@ -23,9 +25,11 @@ PROGRAM = Path(__file__).with_name("search_main.py")
 
 Text = Annotated[str, Meta(max_length=4_000)]
 Limit = Annotated[int, Meta(ge=1)]
+Hidden = Callable[[str], Iterable[str]]
+"""What the tool of that name must leave out, as absolute glob patterns."""
 
 
-def search_tools(supervisor: Supervisor) -> list[Tool]:
+def search_tools(supervisor: Supervisor, hidden: Hidden = lambda tool: ()) -> list[Tool]:
     async def grep(
         call: ToolContext,
         pattern: Text,
@@ -44,7 +48,7 @@ def search_tools(supervisor: Supervisor) -> list[Tool]:
             context: Lines to show before and after each match.
             output: Matching lines as path:number:text, only the files' paths, or each file's count.
         """
-        return await _search(supervisor, call)
+        return await _search(supervisor, call, hidden)
 
     async def glob(call: ToolContext, pattern: Text, path: Text = ".", limit: Limit = 500) -> str:
         """List files by name, in order of their paths. Skips what .gitignore names.
@@ -53,13 +57,14 @@ def search_tools(supervisor: Supervisor) -> list[Tool]:
             pattern: Such as *.py or src/**/*.{ts,tsx}. With no slash it matches at any depth; /* is the top level.
             path: The folder to search.
         """
-        return await _search(supervisor, call)
+        return await _search(supervisor, call, hidden)
 
     return [FunctionTool(function, on_steer="interrupt", read_only=True) for function in (grep, glob)]
 
 
-async def _search(supervisor: Supervisor, call: ToolContext) -> str:
-    request = msgspec.json.encode({**call.arguments, "tool": call.name, "rg": find_program("rg")})
+async def _search(supervisor: Supervisor, call: ToolContext, hidden: Hidden) -> str:
+    left_out = [*await in_thread(hidden, call.name)]
+    request = msgspec.json.encode({**call.arguments, "tool": call.name, "rg": find_program("rg"), "hidden": left_out})
     program = [sys.executable, "-I", "-S", "-X", "utf8", os.fspath(PROGRAM), request.decode()]
     found = bytearray()
 

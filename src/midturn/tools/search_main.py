@@ -188,9 +188,12 @@ def files(request: Request, root: str, glob: str | None) -> Iterator[str]:
     root = os.path.join(root, "")
     wanted = name_filter(glob or "*", root)
     named = ask_rg(request, root) if request["rg"] else None
+    hidden = [
+        re.compile(translate(glob.replace("\\", r"\\")) + r"(?:/|\Z)", re.S) for glob in request.get("hidden", ())
+    ]
     for path in walk(root) if named is None else named:
         if wanted.match(path[len(root) :]) and reachable(parent(path), root) and not ignored(path):
-            yield path
+            yield from () if any(rule.match(path, 1) for rule in hidden) else [path]
 
 
 def lines_of(path: str) -> Iterator[str]:

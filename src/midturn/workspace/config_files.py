@@ -159,8 +159,8 @@ def _unknown(key: str, known: list[str], place: str) -> str:
     shown = f"`{key}`" if len(key) < 24 else "with so long a name"  # a key, pasted in the wrong place
     if place and key in Config.__struct_fields__:
         advice = "Move it to the top of the file, above every [table]."
-    elif close := difflib.get_close_matches(key.lower(), known, n=1):
-        advice = f"Did you mean `{close[0]}`?"
+    elif close := difflib.get_close_matches(key.lower(), known, n=2):
+        advice = f"Did you mean `{min(close, key=lambda name: abs(len(name) - len(key)))}`?"
     else:
         advice = f"The settings there are {', '.join(known)}."
     return f"there is no setting {shown} {f'under {place}' if place else 'at the top level'}. {advice}"
@@ -174,7 +174,7 @@ def _server_faults(servers: Table, place: str) -> Iterator[str]:
 
 def _rule_faults(approvals: Table) -> Iterator[str]:
     for verdict, rules in approvals.items():
-        from midturn.workspace.rules import Rule
+        from midturn.workspace.rules.rule import Rule
 
         for number, rule in enumerate(rules, 1):
             try:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from midturn.core.types.messages import Mode
 from midturn.core.types.setup import Limits, Steering
 from midturn.models import Provider
 from midturn.tools.mcp_config import McpServer
@@ -52,6 +53,7 @@ class SandboxSettings(Struct, frozen=True, kw_only=True):
 class Config(Struct, frozen=True, kw_only=True):
     model: str | None = None
     effort: str | None = None
+    mode: Mode | None = None
     checkpoints: bool = True
     providers: dict[str, Provider] = {}
     limits: Limits = Limits()

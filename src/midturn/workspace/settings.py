@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,12 @@ import msgspec
 from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files, trust
 from midturn.workspace.config_files import Table
-from midturn.workspace.files import write_private
+from midturn.workspace.files import state_folder, write_private
 from midturn.workspace.schema import Config, Settings
 
 __all__ = ["Settings", "load", "save_model"]
 
-_ADDED_UP = ("hooks", "approvals.allow", "approvals.deny", "tools.modules")
+_ADDED_UP = ("hooks", "approvals.allow", "approvals.deny", "tools.modules", "sandbox.write", "sandbox.hosts")
 _MERGED = re.compile(r"\w+|terminal\.keys|providers\.[^.]+")
 
 
@@ -35,31 +37,60 @@ def load(folder: Path) -> Settings:
             servers[name] = _expanded(server)
         except KeyError as unset:
             warnings.append(f"The MCP server {name!r} is left out, since the variable {unset.args[0]} is not set.")
-    settings = msgspec.convert(table | {"mcp_servers": servers}, Config)
+    settings = msgspec.convert(table | remembered_mode(folder) | {"mcp_servers": servers}, Config)
     return Settings(**msgspec.structs.asdict(settings), warnings=tuple(warnings), untrusted=tuple(untrusted))
 
 
+def untrusted_warning(path: Path) -> str:
+    return f"Part of {path} is left out, since this folder is not trusted. See `midturn trust`."
+
+
+def mode_file(folder: Path) -> Path:
+    """The user's answer to the offer of auto mode there: `auto`, or nothing."""
+    return state_folder(folder) / "mode"
+
+
+def remembered_mode(folder: Path) -> Table:
+    with contextlib.suppress(OSError):
+        return {"mode": "auto"} if mode_file(folder).read_bytes().strip() == b"auto" else {}
+    return {}
+
+
+def with_current_mode(settings: Settings, folder: Path) -> Settings:
+    with contextlib.suppress(SetupError):
+        return msgspec.structs.replace(settings, mode=load(folder).mode)
+    return settings
+
+
 def save_model(spec: str, api_key: str | None = None, base_url: str | None = None) -> Path:
-    """Make `PROVIDER:NAME` the user's model, and return the file that now says so. The rest of it is kept."""
+    """Make `PROVIDER:NAME` the user's model, and return the file that now says so."""
+    import tomlkit
+
+    with editing() as document:
+        document["model"] = spec
+        if api_key or base_url:
+            providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
+            provider = providers.setdefault(spec.partition(":")[0], {})
+            if base_url and base_url != provider.get("base_url"):
+                provider.pop("api_key", None)  # it was given for another address
+                provider["base_url"] = base_url
+            if api_key:
+                provider["api_key"] = api_key
+    return config_files.user_file()
+
+
+@contextlib.contextmanager
+def editing() -> Iterator[Table]:
+    """The user's config file, which is saved afterwards with its comments and layout."""
     import tomlkit
 
     path = config_files.user_file()
     config_files.read_user()  # a broken file is reported, not overwritten
-    document = tomlkit.parse(config_files.read_text(path))
-    document["model"] = spec
-    if api_key or base_url:
-        providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
-        provider = providers.setdefault(spec.partition(":")[0], {})
-        if base_url and base_url != provider.get("base_url"):
-            provider.pop("api_key", None)  # it was given for another address
-            provider["base_url"] = base_url
-        if api_key:
-            provider["api_key"] = api_key
+    yield (document := tomlkit.parse(config_files.read_text(path)))
     try:
         write_private(path, tomlkit.dumps(document))
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}. Fix that, or set MIDTURN_HOME.") from None
-    return path
 
 
 def _merged(weaker: Table, stronger: Table, place: str = "") -> Table:

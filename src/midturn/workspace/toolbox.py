@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import anyio
@@ -16,6 +15,7 @@ from midturn.core.session.session import Session
 from midturn.core.types.tool import Tool, Toolbox
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.workspace import prompt, survey
+from midturn.workspace.permissions.policy import Policy
 from midturn.workspace.schema import Settings, SubagentSettings
 
 GIT_PATIENCE = 0.02
@@ -38,11 +38,12 @@ class WorkspaceToolbox:
         folder: Path,
         settings: Settings,
         supervisor: Supervisor,
+        policy: Policy,
         given: Sequence[Tool],
         late: Toolbox | None,
         wanted: Collection[str] | None,
     ) -> None:
-        self._folder, self._settings, self._supervisor = folder, settings, supervisor
+        self._folder, self._settings, self._supervisor, self._policy = folder, settings, supervisor, policy
         self._given, self._late, self._wanted = given, late, wanted
         self._contents: _Contents | MidturnError | None = None
         self._changes: str | None = None
@@ -99,7 +100,8 @@ class WorkspaceToolbox:
         from midturn.workspace import plugins, skills
 
         found, warnings = skills.find(self._folder)
-        tools = {tool.name: tool for tool in (*self._given, *_built_in(self._supervisor, self._settings.subagents))}
+        built_in = _built_in(self._supervisor, self._settings.subagents, self._policy)
+        tools = {tool.name: tool for tool in (*self._given, *built_in)}
         if found:
             tools["skill"] = skills.skill_tool(found)
         own, complaints = plugins.load_tools(self._settings, self._folder)
@@ -119,12 +121,16 @@ class WorkspaceToolbox:
             raise SetupError(f"--tools names {unknown[0]!r}, which is no tool. The tools are: {', '.join(names)}.")
 
 
-@cache
-def _built_in(supervisor: Supervisor, subagents: SubagentSettings) -> list[Tool]:
+def _built_in(supervisor: Supervisor, subagents: SubagentSettings, policy: Policy) -> list[Tool]:
     from midturn.tools import agents, files, jobs, search, todos
+    from midturn.tools.web.tool import web_fetch_tool
 
     delegating = agents.agent_tools(subagents.max_parallel, subagents.max_depth)
-    return [*files.TOOLS, *search.search_tools(supervisor), *jobs.TOOLS, todos.todo_write, *delegating]
+    looking = [
+        *search.search_tools(supervisor, policy.rulebook.unreadable),
+        web_fetch_tool(supervisor, policy.objection_to),
+    ]
+    return [*files.TOOLS, *looking, *jobs.TOOLS, todos.todo_write, *delegating]
 
 
 def _is_mcp(name: str) -> bool:

@@ -67,13 +67,19 @@ def _part(table: Table, own: Any, *, harmless: bool, place: str = "") -> Table:
 def _is_harmless(setting: str, value: Any, own: Any) -> bool:
     """Whatever is not named here needs trust, so that a new setting starts on the safe side."""
     match setting.split("."):
-        case ["effort"] | ["steering", _] | ["approvals", "deny"]:
+        case ["effort"] | ["steering", "interrupt"] | ["approvals", "deny"]:
             return True
+        case ["steering", "when"]:  # none of these may keep the user's steer waiting
+            return value in ("now", own)
+        case ["steering", "sources"]:
+            return "user" in value or "user" not in own
+        case ["steering", "exclude"]:
+            return set(value) <= set(own)
         case ["terminal", name] if name not in ("keys", "escape_ms"):  # those could take the stop key away
             return True
         case ["model"]:  # another provider is another address
             return _provider(value) == _provider(own or "")
-        case ["limits" | "subagents", _] | ["tools", "bash_timeout"]:
+        case ["limits" | "subagents", _] | ["tools", "bash_timeout"] | ["steering", "min_elapsed_ms"]:
             return own is None or bool(value <= own)
         case ["checkpoints"]:
             return bool(value == own)

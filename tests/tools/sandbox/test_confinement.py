@@ -58,7 +58,6 @@ async def test_credentials_and_midturns_own_files_are_hidden(box, user, home):
     assert (await box.run("git config user.name || cat ~/.gitconfig")).outcome == "ok"
 
 
-@pytest.mark.xfail(reason="the deny rules are not yet given to the sandbox")
 async def test_what_a_deny_rule_names_is_hidden(open_box, folder):
     """B3: whatever way the command finds to it."""
     for name in ("app/.env", "vault/keys/one"):

@@ -1,0 +1,81 @@
+"""The rules in force in a folder. All of this blocks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from midturn.core.base.errors import SetupError
+from midturn.workspace import config_files
+from midturn.workspace.files import state_folder
+from midturn.workspace.rules.rule import Rule
+from midturn.workspace.schema import Settings
+
+Warn = Callable[[str], None]
+
+struck: set[tuple[str, str]] = set()
+"""The verdicts and rules that this process has taken out of the user's config. Open sessions still have them."""
+
+
+def remembered_file(folder: Path) -> Path:
+    """The user's "always" answers for a folder, a rule a line."""
+    return state_folder(folder) / "always-allowed.txt"
+
+
+def remembered(folder: Path, warn: Warn = lambda _: None) -> Iterator[Rule]:
+    path = remembered_file(folder)
+    try:
+        for number, line in enumerate(config_files.read_text(path).splitlines(), 1):
+            try:
+                yield from [Rule.parse(line.strip())] if line.strip() else []
+            except ValueError as error:
+                warn(f"Line {number} of {path} is not a rule: {error}.")
+    except SetupError as error:
+        warn(str(error))
+
+
+class Rulebook:
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self.folder = folder
+        self._allow = [Rule.parse(rule) for rule in settings.approvals.allow]
+        self._deny = [Rule.parse(rule) for rule in settings.approvals.deny]
+        self._unsaved: list[Rule] = []
+
+    @property
+    def deny(self) -> list[Rule]:
+        """It does not block."""
+        return [rule for rule in self._deny if ("deny", rule.text) not in struck]
+
+    def allow(self, warn: Warn = lambda _: None) -> list[Rule]:
+        """The answers are read each time, so that those of other sessions and the user's edits count at once."""
+        configured = (rule for rule in self._allow if ("allow", rule.text) not in struck)
+        return [*configured, *self._unsaved, *remembered(self.folder, warn)]
+
+    def remember(self, rules: list[str]) -> None:
+        """If it raises `OSError`, they hold until exit."""
+        path = remembered_file(self.folder)
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.seek(max(file.tell() - 1, 0))
+                gap = "" if file.read() in (b"", b"\n") else "\n"
+                file.write((gap + "".join(f"{rule}\n" for rule in rules)).encode())
+        except OSError:
+            self._unsaved += map(Rule.parse, rules)
+            raise
+
+    def unreadable(self, tool: str = "bash") -> Iterable[str]:
+        """As absolute glob patterns."""
+        return [rule.glob(self.folder) for rule in self.deny if rule.pattern and rule.is_about(tool, "read")]
+
+    def judge_host(self, host: str) -> bool | None:
+        """For a sandboxed command. None if no rule says."""
+        if any(rule.covers_host("bash", host) for rule in self.deny):
+            return False
+        return any(rule.covers_host("bash", host) for rule in self.allow()) or None
+
+    def remember_host(self, host: str) -> None:
+        with contextlib.suppress(OSError):
+            self.remember([f"host({host})"])

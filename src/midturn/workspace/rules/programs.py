@@ -1,0 +1,153 @@
+"""What well-known programs do with their arguments."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from midturn.tools.processes.supervisor import find_program
+from midturn.workspace.rules.shell_words import Word, Words
+
+SHELLS = re.compile(r"(ba|da|k|z)?sh")
+
+# Programs that run another, each with those of its options that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(("builtin", "busybox", "command", "coproc", "nohup", "setsid", "bunx", "poetry run"), ""),
+    **dict.fromkeys(("bundle exec", "pipenv run", "pnpm exec", "npm exec"), ""),
+    "doas": "-C -u",
+    "env": "-C -u --chdir --unset",
+    "exec": "-a",
+    "flock": "-E -w --timeout",
+    "ionice": "-c -n",
+    "nice": "-n --adjustment",
+    "npx": "-p --package",
+    "stdbuf": "-e -i -o",
+    "sudo": "-C -D -R -T -U -g -h -p -r -t -u --chdir --group --host --prompt --user",
+    "time": "-f -o --format --output",
+    "timeout": "-k -s --kill-after --signal",
+    "uv run": "-p --directory --env-file --extra --group --package --project --python --with",
+    "uvx": "-p --from --python --with",
+    "watch": "-n --interval",
+    "xargs": "-E -I -L -P -a -d -n -s --arg-file --delimiter --max-args --max-procs",
+}
+_GIT_VALUES = ("-C", "-c", "--config-env", "--git-dir", "--namespace", "--work-tree")
+
+_INTERPRETERS = re.compile(r"(ba|da|k|z|fi)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|lua|R|Rscript|pwsh|osascript")
+_OBEY_INPUT = re.compile(r"psql|mysql|mariadb|sqlite3|duckdb|redis-cli|mongosh|ssh|xargs|parallel|patch|ed|at|crontab")
+_ONLY_READ_INPUT = re.compile(r"cat|tee|head|tail|wc|grep|sort|jq")
+
+_READERS = re.compile(r"base64|cat|cmp|cut|diff|head|hexdump|less|more|nl|od|sort|source|strings|tac|tail|wc|xxd|\.")
+_SEARCHERS = re.compile(r"[ef]?grep|rg|sed|g?awk|jq")  # their first operand is no file
+_WRITERS = re.compile(r"chmod|chown|mkdir|mv|rm|rmdir|shred|tee|touch|truncate|unlink")
+_COPIERS = re.compile(r"cp|install|ln|mv|rsync")
+
+
+def name_of(words: Words) -> str:
+    return words[0].text.rpartition("/")[2] if words else ""
+
+
+def run_by(words: Words) -> Iterator[Words]:
+    """The command and those that it runs, each named without its folder."""
+    while words:
+        name, first = name_of(words), words[0]
+        yield (words := (Word(name, first.known or not glob.has_magic(name), first.splits), *words[1:]))
+        if name == "find":
+            for at, word in enumerate(words):
+                yield from run_by(_until_end(words[at + 1 :])) if word.text.startswith(("-exec", "-ok")) else ()
+        words = _wrapped(words)
+
+
+def _until_end(words: Words) -> Words:
+    return words[: next((at for at, word in enumerate(words) if word.text in (";", "+")), None)]
+
+
+def _wrapped(words: Words) -> Words:
+    texts = [word.text for word in words]
+    if re.fullmatch(r"python[\d.]*", texts[0]) and texts[1:2] == ["-m"]:
+        return words[2:]
+    wrapper = next((name for name in (" ".join(texts[:2]), texts[0]) if name in _WRAPPERS), None)
+    if not wrapper or texts[:2] in (["command", "-v"], ["command", "-V"]):
+        return ()
+    at = len(wrapper.split())
+    while at < len(words) and re.match(r"-|\w+=", texts[at]):
+        at += 2 if texts[at] in _WRAPPERS[wrapper].split() else 1
+    return words[at + (wrapper in ("timeout", "flock")) :]
+
+
+def without_first_options(words: Words) -> Iterator[Words]:
+    """`git -C x push` as `git push`. Only of git is it known which options take a value."""
+    at = 1
+    while at < len(words) and words[at].is_option:
+        takes_value = words[at].text in _GIT_VALUES if words[0].text == "git" else "=" not in words[at].text
+        at += 1
+        if at < len(words) and not words[at].is_option:
+            if words[0].text != "git" or not takes_value:
+                yield (words[0], *words[at:])
+            at += takes_value
+            if takes_value and at < len(words) and not words[at].is_option:
+                yield (words[0], *words[at:])
+
+
+def plainly(words: Words) -> tuple[Words, Word | None]:
+    """The command without what makes no difference to what it may do, and the folder to which it moves."""
+    texts = [word.text if word.known else "" for word in words]
+    match texts:
+        case ["timeout", seconds, _, *_] if re.fullmatch(r"[\d.]+[smh]?", seconds):
+            return plainly(words[2:])
+        case ["time" | "nice" | "command", program, *_] if not program.startswith("-"):
+            return plainly(words[1:])
+        case [path, *_] if path.startswith("/") and find_program(os.path.basename(path)) == path:
+            return plainly((Word(name_of(words)), *words[1:]))
+        case ["git", "--no-pager" | "-P" | "--no-optional-locks", *_]:
+            return plainly((words[0], *words[2:]))
+        case ["git" | "make", "-C", folder, *rest] if folder and "-C" not in rest:
+            return plainly((words[0], *words[3:]))[0], words[2]
+    return words, None
+
+
+def obeys_input(words: Words, *, written_here: bool) -> bool:
+    """Whether its standard input may say what it does. Text that is `written_here`, in the line, mostly does."""
+    for program in run_by(words):
+        name, arguments = program[0].text, [word.text for word in program[1:]]
+        has_no_script = "-" in arguments or "-s" in arguments or all(text.startswith("-") for text in arguments)
+        if _OBEY_INPUT.fullmatch(name) or (_INTERPRETERS.fullmatch(name) and has_no_script):
+            return True
+        if "/dev/stdin" in arguments or ([name, *arguments[:1]] == ["git", "apply"]):
+            return True
+    return written_here and not _ONLY_READ_INPUT.fullmatch(name_of(words))
+
+
+def is_inert(words: Words) -> bool:
+    """Whether it names no file and changes nothing, as `tail -3` at the end of a pipe."""
+    text = " ".join(word.text if word.known else "?" for word in words)
+    return name_of(words) == "cd" == words[0].text or bool(
+        re.fullmatch(r"cat|pwd|true|wc( -[clmw]+)*|(head|tail)( -\d+| -[nc] ?\+?\d+)?", text)
+    )
+
+
+def files_named(program: Words) -> Iterator[tuple[str, Word]]:
+    """Those that it is sure to read or write, each after that word."""
+    name, arguments = program[0].text, program[1:]
+    operands = [word for word in arguments if not word.is_option]
+    if name == "dd":
+        for prefix, access in (("if=", "read"), ("of=", "write")):
+            yield from ((access, word.after(prefix)) for word in operands if word.text.startswith(prefix))
+    if _READERS.fullmatch(name):
+        yield from (("read", word) for word in operands)
+    if _SEARCHERS.fullmatch(name):
+        in_place = name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word.text) for word in arguments)
+        yield from (("write" if in_place else "read", word) for word in operands[1:])
+    if _WRITERS.fullmatch(name):
+        yield from (("write", word) for word in operands)
+    if _COPIERS.fullmatch(name):
+        yield from (("read", word) for word in operands[:-1])
+        yield from (("write", word) for word in operands[-1:])
+
+
+def outputs_named(program: Words) -> Iterator[Word]:
+    """The file of `git diff --output=FILE`, which is a redirection by another name."""
+    for at, word in enumerate(program if program[0].text == "git" else ()):
+        if option := re.match(r"--ou(t|tp|tpu|tput)?(=|$)", word.text):
+            yield from [word.after(option[0])] if option[2] else program[at + 1 : at + 2]
