@@ -93,7 +93,11 @@ async def read_file(
 
 @tool(on_steer="finish")
 async def write_file(context: ToolContext, path: str, content: str) -> str:
-    """Create a file and its folders, or replace all its content. To change a part of a file, use edit_file."""
+    """Create a file and its folders, or replace all its content. To change a part of a file, use edit_file.
+
+    Args:
+        path: The file's name, relative to the working folder.
+    """
     return await _make(_written, context)
 
 
