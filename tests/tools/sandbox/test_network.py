@@ -31,6 +31,10 @@ async def test_no_refuses_it_and_always_is_remembered(open_box, site):
         assert "site.test was refused" in (await box.run(fetch, answer="no")).text and not site.seen
         assert [(await box.run(fetch, answer=answer)).text for answer in ("yes", "always", "no")] == ["THE-PAGE"] * 3
         assert len(box.asked) == 3
+    async with open_box() as box:
+        assert (await box.run(fetch)).text == "THE-PAGE"
+    async with open_box(config='approvals.deny = ["host(site.test)"]') as box:
+        assert "a rule of the user's" in (await box.run(fetch, answer="yes")).text and not box.asked
 
 
 async def test_listed_hosts_need_no_asking_and_bodies_pass_whole(open_box, site):
