@@ -1,7 +1,7 @@
 """A coding agent, and the runtime under it, that can be stopped and steered at any instant.
 
-The names here, `midturn.events` and `midturn.testing` are the public interface. They load on first use, which
-keeps the command line quick to start.
+The names here, and those of `midturn.events`, `.testing`, `.web` and `.postgres`, are the public interface.
+They load on first use, which keeps the command line quick to start.
 """
 
 from __future__ import annotations
@@ -51,6 +51,8 @@ if TYPE_CHECKING:
     from midturn.core.types.store import Store as Store
     from midturn.core.types.tool import Tool as Tool
     from midturn.core.types.tool import ToolContext as ToolContext
+    from midturn.nodes.pool import Pool as Pool
+    from midturn.nodes.pooled import PooledSession as PooledSession
 
 _MODULES = {
     "agent": "Agent",
@@ -62,6 +64,8 @@ _MODULES = {
     "core.session.session": "Session",
     "core.types.hooks": "Hooks NextStep StepInfo",
     "core.types.setup": "Limits Steering",
+    "nodes.pool": "Pool",
+    "nodes.pooled": "PooledSession",
     "core.journal.file_store": "FileStore",
     "core.journal.memory_store": "MemoryStore",
     "core.types.store": "Listing Log Store",

@@ -10,24 +10,29 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
-from midturn.core.base.errors import Invalid, SetupError
+from midturn.core.base.errors import SetupError
+from midturn.core.base.secrets import storable
 from midturn.core.journal.file_store import FileStore
 from midturn.core.session.lifecycle import open_session
-from midturn.core.session.opening import Opening
+from midturn.core.session.opening import Opening, as_entry
 from midturn.core.session.session import Session
 from midturn.core.types.checkpoints import Checkpoints
 from midturn.core.types.function import FunctionTool
 from midturn.core.types.hooks import Hooks
-from midturn.core.types.messages import Entry, Prompt, Step, T, Text, TurnResult
+from midturn.core.types.messages import Entry, T, TurnResult
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Attachment, Limits, Setup, Steering
-from midturn.core.types.store import Store
+from midturn.core.types.store import Listing, Store
 from midturn.core.types.tool import Tool
 
 if TYPE_CHECKING:
     import pydantic_ai.models
+
+    from midturn.nodes.node import Node
+    from midturn.nodes.peers import Peers, SharedStore
+    from midturn.nodes.pool import Pool
 
     AnyModel: TypeAlias = Model | pydantic_ai.models.Model | str
 else:
@@ -63,6 +68,7 @@ class Agent:
         if twice := {name for name in names if names.count(name) > 1}:
             raise SetupError(f"Two tools are named {twice.pop()!r}. Give one another name with @tool(name=...).")
         store = self.store = store or FileStore()
+        self._is_tied_to_folder = checkpoints or folder != "." or not shared(store)
         folder = Path(folder).resolve()
         given_outright: dict[Literal["model", "effort"], object] = {"model": model, "effort": effort}
         self._given = Setup(
@@ -102,7 +108,7 @@ class Agent:
         the history's entries may be `{"role": "user" or "assistant", "content": text}`.
         `deps` is for tools to read, and is not stored. `model` replaces the agent's, and may hold another key.
         """
-        return self._open(Opening(id, create, metadata, tuple(map(_entry, history))), deps=deps, model=model)
+        return self._open(Opening(id, create, metadata, tuple(map(as_entry, history))), deps=deps, model=model)
 
     async def run(
         self, text: str, *, output: type[T] | dict[str, Any] | None = None, deps: Any = None
@@ -117,6 +123,33 @@ class Agent:
         if asyncio._get_running_loop():
             raise SetupError("An event loop is running here. Use `await agent.run(...)`.")
         return asyncio.run(self.run(text, output=output, deps=deps))
+
+    def pool(
+        self,
+        *,
+        deps: Any = None,
+        model: Callable[[dict[str, Any]], AnyModel | None] | None = None,
+        idle_seconds: float = 60,
+        drain_seconds: float = 20,
+    ) -> Pool:
+        """Many sessions, opened on demand and let go when idle. `model` chooses one by a session's metadata."""
+        from midturn.nodes.pool import Pool
+
+        return Pool(self._node(idle_seconds, deps, model), drain_seconds)
+
+    def _node(
+        self, idle_seconds: float, deps: Any = None, model: Callable[[dict[str, Any]], AnyModel | None] | None = None
+    ) -> Node:
+        from midturn.nodes.node import Node
+
+        def open(opening: Opening) -> AbstractAsyncContextManager[Session]:
+            return self._open(opening, deps=deps, model=model(dict(opening.metadata or {})) if model else None)
+
+        return Node(open, _peers(self.store), idle_seconds=idle_seconds, takes=self._takes)
+
+    def _takes(self, listing: Listing) -> bool:
+        """Whether to go on, unasked, with a session that another process has left. Programs share the default store."""
+        return not self._is_tied_to_folder or listing.folder == storable(str(self._setup.folder))
 
     def _open(
         self, opening: Opening, *, deps: Any = None, model: AnyModel | None = None
@@ -137,23 +170,26 @@ def for_session(setup: Setup, deps: Any, model: AnyModel | None) -> Setup:
     return dataclasses.replace(setup, deps=deps)
 
 
-def _entry(given: Entry | Mapping[str, str]) -> Entry:
-    match given:
-        case Prompt() | Step():
-            return given
-        case {"role": "user", "content": str(text)}:
-            return Prompt(text)
-        case {"role": "assistant", "content": str(text)} if "tool_calls" not in given:
-            return Step((Text(text),) if text.strip() else ())
-    raise Invalid(f"A history holds Prompts, Steps, and user or assistant messages of text, but not {given!r:.200}.")
-
-
 def transports_for(store: Store) -> list[Attachment]:
     if not isinstance(store, FileStore):
-        return []
+        return [common._listen] if (common := shared(store)) else []
     from midturn.surfaces.control.server import listen
 
     return [partial(listen, store)]
+
+
+def shared(store: Store) -> SharedStore | None:
+    nodes = sys.modules.get("midturn.nodes.peers")  # whoever holds such a store has loaded it
+    return cast("SharedStore", store) if nodes and isinstance(store, nodes.SharedStore) else None
+
+
+def _peers(store: Store) -> Peers:
+    from midturn.nodes.peers import Peers
+    from midturn.surfaces.control.peers import SocketPeers
+
+    if common := shared(store):
+        return common._peers()
+    return SocketPeers(store) if isinstance(store, FileStore) else Peers(store)
 
 
 def checkpoints_for(folder: Path) -> Checkpoints:

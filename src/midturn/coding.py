@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec.structs import replace
 
 from midturn import models
-from midturn.agent import Agent, AnyModel, checkpoints_for, for_session, transports_for
+from midturn.agent import Agent, AnyModel, checkpoints_for, for_session, shared, transports_for
 from midturn.core.base.errors import NotFound, SetupError
+from midturn.core.base.secrets import storable
 from midturn.core.base.threads import in_thread
 from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import find_listing, listings
@@ -27,7 +28,7 @@ from midturn.core.types.hooks import Hooks
 from midturn.core.types.messages import Mode
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
-from midturn.core.types.store import Store
+from midturn.core.types.store import Listing, Store
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.sandbox import Sandbox
@@ -89,7 +90,7 @@ class CodingAgent(Agent):
         settings: Settings | None = None,
     ) -> None:
         self.folder = (folder or Path.cwd()).resolve()
-        self.store: Any = store or FileStore()
+        self.store = store or FileStore()
         self.settings = settings or config.load(self.folder)
         self.attended = True
         self._options = options
@@ -142,6 +143,10 @@ class CodingAgent(Agent):
                 session.warn(warning)
             yield session
 
+    def _takes(self, listing: Listing) -> bool:
+        here = listing.folder == storable(str(self.folder))
+        return here or (shared(self.store) is not None and Path(listing.folder).is_dir())
+
     def _folder_for(self, id: str | None, asked: Path | None) -> Path:
         listing = find_listing(self.store, id) if id else None
         began = Path(listing.folder) if listing and listing.folder else None
@@ -158,6 +163,7 @@ class CodingAgent(Agent):
     def _setup_for(self, folder: Path, settings: Settings, model: Model, servers: Mapping[str, McpServer]) -> Setup:
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
+        keys |= {*common._secrets} if (common := shared(self.store)) else set()
         supervisor = self._supervisor(models.key_variables(settings.providers), keys)
         rules, hosts = Rulebook(settings, folder), settings.sandbox.hosts
         sandbox = Sandbox(supervisor, folder, write=settings.sandbox.write, hosts=hosts, yes=options.yes, rules=rules)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 import midturn
-from midturn import cli, events, testing
+from midturn import cli, events, testing, web
 from midturn.core.session.commands import COMMANDS
 from midturn.core.session.handle import Handle
 from midturn.surfaces.web import routes
@@ -47,7 +47,7 @@ def settings(kind, place):
 
 
 def surface():
-    for module in (midturn, events, testing):
+    for module in (midturn, events, testing, web):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from members("Handle", Handle)

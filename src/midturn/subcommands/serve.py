@@ -15,13 +15,15 @@ import sys
 from midturn.coding import CodingAgent
 from midturn.core.base.errors import SetupError
 from midturn.surfaces import process
-from midturn.surfaces.web.guard import is_loopback
-from midturn.surfaces.web.pool import MAX_SESSIONS, Pool
+from midturn.surfaces.web.apps import served
+from midturn.surfaces.web.guard import Guard, is_loopback
 from midturn.surfaces.web.server import Server, bind
 from midturn.workspace.options import Options
 
-# A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes.
-FILES_PER_SESSION = 16
+OPEN_FILES = 65_536
+"""A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes."""
+IDLE_SECONDS = 900
+"""A session that is let go loses its MCP servers and its socket, so one that somebody works with should stay."""
 
 
 def main(args: argparse.Namespace) -> int:
@@ -29,12 +31,13 @@ def main(args: argparse.Namespace) -> int:
     given = os.environ.pop("MIDTURN_TOKEN", "").strip()
     if not re.fullmatch(r"[!-~]*", given):
         raise SetupError("MIDTURN_TOKEN must be ASCII with no spaces, to fit in a header. Change it, or unset it.")
-    _allow_files(MAX_SESSIONS * FILES_PER_SESSION)
+    _allow_files(OPEN_FILES)
     return process.run(_serve(args, given))
 
 
 async def _serve(args: argparse.Namespace, given_token: str) -> int:
-    pool = Pool(CodingAgent(Options.of(args)))
+    agent = CodingAgent(Options.of(args))
+    node = agent._node(IDLE_SECONDS)
     token = given_token or secrets.token_urlsafe(24)
     signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
     status = 0
@@ -44,8 +47,10 @@ async def _serve(args: argparse.Namespace, given_token: str) -> int:
         _announce(listener, args.host, None if given_token else token)
         status = 128 + await signals.get()
 
+    app = Guard(served(node, agent), token=token, host=args.host)
     with bind(args.host, args.port) as listener, process.on_signals(signals.put_nowait):
-        await Server(pool, token=token, host=args.host, lifetime=lifetime).serve([listener])
+        await node.start(take_over=False)
+        await Server(app, node, lifetime).serve([listener])
     return status
 
 

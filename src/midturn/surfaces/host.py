@@ -7,15 +7,15 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from midturn.core.journal.file_store import FileStore
 from midturn.core.session.session import Session
+from midturn.core.types.store import Store
 from midturn.tools.mcp_config import McpServer
 from midturn.workspace.settings import Settings
 
 
 class Host(Protocol):
     folder: Path
-    store: FileStore
+    store: Store
     settings: Settings
 
     def open(

@@ -117,13 +117,6 @@ def test_a_body_or_text_past_its_limit_is_refused(server, session):
     assert refusal(server.http.post("/markdown", json={"sources": [{"text": "x" * 200_001}]}))[0] == 413
 
 
-def test_sessions_past_the_limit_are_refused_until_one_closes(server):
-    sessions = [server.session() for _ in range(256)]
-    assert refusal(server.http.post("/sessions"))[:2] == (429, "too_many")
-    assert sessions[0].post("/close") == {"closed": True}
-    assert server.session().view()["status"] == "idle"
-
-
 @pytest.mark.parametrize(
     ("port", "token", "words"), [(None, "t", "in use"), (70000, "t", "no port"), (0, "two words", "MIDTURN_TOKEN")]
 )

@@ -62,6 +62,8 @@ class StorageError(MidturnError):
 class Unavailable(StorageError):
     """The store cannot be reached for now. Work waits for it."""
 
+    code = "unavailable"
+
 
 class ToolError(MidturnError):
     """Raised by a tool to give the model this text as an error result."""

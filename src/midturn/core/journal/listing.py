@@ -79,7 +79,7 @@ def _name(data: bytes | mmap) -> str | None:
 
 
 def _state(data: bytes | mmap, live: bool) -> Literal["idle", "working", "approval", "failed"]:
-    settled, suspended = False, False
+    settled = suspended = broken_off = False
     for record in itertools.islice(_backwards(data), _LAST_LINES):
         match record:
             case e.ApprovalAsked() if not settled and (live or record.approval.lasting):
@@ -87,16 +87,16 @@ def _state(data: bytes | mmap, live: bool) -> Literal["idle", "working", "approv
             case e.ApprovalSettled():
                 settled = True
             case e.Suspended():
-                suspended = True
+                suspended, broken_off = True, False
             case e.Opened(cause="fork"):
                 return "idle"
-            case e.Opened(cause="open") if not suspended:
-                live = False  # what was running before this is not now
+            case e.Opened(cause="open") if not suspended and not settled:
+                broken_off = True  # unless its last owner had handed it over
             case e.TurnEnded():
-                return "failed" if record.reason == "error" else "idle"
+                return "working" if suspended else "failed" if record.reason == "error" else "idle"
             case e.TurnStarted() | e.Replied() | e.CallStarted():
-                return "working" if live or suspended else "failed"
-    return "idle"
+                return "working" if (live or suspended) and not broken_off else "failed"
+    return "working" if suspended else "idle"
 
 
 def _forwards(data: bytes | mmap) -> Iterator[e.Record]:

@@ -40,6 +40,8 @@ class OpenTurn:
     """Those that the latest step's calls got before they started."""
     deaths: int = 0
     """Owners that died in it."""
+    stopped: bool = False
+    """A stop has begun, which the next owner has to finish."""
 
 
 class State:
@@ -137,7 +139,9 @@ class State:
             case e.Parked():
                 self.mail.park(True)
                 self.paused = False
+                self._mark_stopped(True)
             case e.Resumed():
+                self._mark_stopped(False)
                 self.mail.park(False)
                 self.mail.wakes, self.paused = 0, False
             case _:
@@ -180,6 +184,7 @@ class State:
                 self._reopen(record)
             case e.Suspended():
                 self.suspended = True
+                self._mark_stopped(False)
                 self.result = _LET_GO if self.open_turn else self.result
             case e.Chosen():
                 self.chosen = record
@@ -198,6 +203,10 @@ class State:
         self.mail.wakes += record.cause == "notice"
         if record.cause == "resume":
             self.history.note(notes.GO_ON)
+
+    def _mark_stopped(self, stopped: bool) -> None:
+        if self.open_turn:
+            self.open_turn.stopped = stopped
 
     def _deliver(self, record: e.Delivered) -> None:
         for message in record.messages:

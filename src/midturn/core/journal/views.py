@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from midturn.core.journal import codec
 from midturn.core.journal.state import State
 from midturn.core.types.events import FORMAT, Opened, Record, Rewinding
@@ -15,8 +17,7 @@ from midturn.core.types.view import View
 class Stored(NamedTuple):
     records: list[Record]
     view: View
-    size: int
-    """Of the journal as it was read. It grows as soon as anyone opens the session."""
+    state: State
 
 
 def view_of(state: State, seq: int, warnings: Iterable[str], *, going_back: bool = False) -> View:
@@ -43,13 +44,16 @@ def view_of(state: State, seq: int, warnings: Iterable[str], *, going_back: bool
     )
 
 
-def read(store: Store, id: str) -> Stored:
+def read(store: Store, id: str, *, takeover: bool = False) -> Stored:
     """A session as it will be once it is opened. Looking neither changes it nor claims it. This blocks."""
-    data = completed(store).read(id)
-    records, damaged = codec.decode(data)
-    state = State(id, [*records, Opened(format=FORMAT)])
+    records, damaged = codec.decode(completed(store).read(id))
+    state = State(id, [*records, Opened(cause="takeover" if takeover else "open", format=FORMAT)])
     warnings = [damage_warning(id, damaged)] if damaged else []
-    return Stored(records, view_of(state, records[-1].seq if records else 0, warnings), len(data))
+    view = view_of(state, records[-1].seq if records else 0, warnings)
+    if state.open_turn:
+        activity = "waiting for approval" if state.approval else "waiting for an owner"
+        view = replace(view, status="working", activity=activity, escape="turn")
+    return Stored(records, view, state)
 
 
 def damage_warning(id: str, lines: int) -> str:

@@ -19,7 +19,7 @@ from midturn.core.journal.journal import Journal
 from midturn.core.journal.views import damage_warning
 from midturn.core.session.runtime import Runtime
 from midturn.core.types.events import FORMAT, Created, ModeChanged, Opened, Rewritten
-from midturn.core.types.messages import Entry
+from midturn.core.types.messages import Entry, Prompt, Step, Text
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
 from midturn.core.types.store import Log, Store
@@ -42,6 +42,17 @@ class Opening:
     """Go on with the turn in which its last owner died."""
     again: bool = False
     """A pool opens it for reasons of its own, so what the setup insists on overrides only if that has changed."""
+
+
+def as_entry(given: Entry | Mapping[str, str]) -> Entry:
+    match given:
+        case Prompt() | Step():
+            return given
+        case {"role": "user", "content": str(text)}:
+            return Prompt(text)
+        case {"role": "assistant", "content": str(text)} if "tool_calls" not in given:
+            return Step((Text(text),) if text.strip() else ())
+    raise Invalid(f"A history holds Prompts, Steps, and user or assistant messages of text, but not {given!r:.200}.")
 
 
 async def load(store: Store, opening: Opening) -> Journal:

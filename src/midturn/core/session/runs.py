@@ -76,9 +76,9 @@ async def run(
     if not shape or result.reason != "done":
         return result
     try:
-        return replace(result, output=_parse(result.text, shape))
+        return replace(result, output=parse(result.text, shape))
     except ValueError as error:  # a hook ended the turn before it could be asked again
-        return replace(result, reason="error", cause="output", detail=_misfit(error))
+        return replace(result, reason="error", cause="output", detail=misfit(error))
 
 
 def instruction(shape: Shape) -> str:
@@ -95,19 +95,19 @@ class _Check:
         if not own or self._conversation.points[-1].turn != own.turn:
             return None
         try:
-            _parse(step.text, self._shape)
+            parse(step.text, self._shape)
         except ValueError as error:
             if self._corrections == MAX_CORRECTIONS:
-                raise Failed("output", _misfit(error)) from None
+                raise Failed("output", misfit(error)) from None
             self._corrections += 1
             return notes.misfit(str(error))
         return None
 
 
-def _parse(text: str, shape: Shape) -> Any:
+def parse(text: str, shape: Shape) -> Any:
     fenced = _FENCED.findall(text)
     return shape.parse(msgspec.json.decode(fenced[0] if len(fenced) == 1 else text))
 
 
-def _misfit(error: ValueError) -> str:
+def misfit(error: ValueError) -> str:
     return f"The model's answer does not fit the schema: {error}."

@@ -62,6 +62,8 @@ async def run(
                 if runtime.state.paused:
                     await child.resume()
                 result = await child.wait(jobs=True)
+                while runtime.turns.current:  # a steer came while its end was being stored
+                    result = await child.wait(jobs=True)
     finally:
         above.children.pop(number, None)
     job.lease.check()

@@ -73,7 +73,9 @@ class Turns:
             self.advance()
             return
         self._take_up()
-        if left.deaths >= MAX_DEATHS:
+        if left.stopped:
+            self.halt()
+        elif left.deaths >= MAX_DEATHS:
             self.halt(
                 Ending("error", f"The program died {left.deaths} times in this turn. Resume to try again.", "crash")
             )

@@ -21,6 +21,18 @@ READ_BYTES = 64 * 1024
 _ERRORS = {k.code: k for k in vars(errors).values() if isinstance(k, type) and issubclass(k, MidturnError)}
 
 
+class Gone(MidturnError):
+    """Nobody took the command: the session is just opening, is closing, or has closed."""
+
+
+class _NotLive(Gone, NotFound):
+    pass
+
+
+class _Closing(Gone, Closed):
+    pass
+
+
 class Connection:
     """Made only once the owner has said hello, so a frozen one finds no command waiting when it wakes."""
 
@@ -31,7 +43,7 @@ class Connection:
         if not store.is_live(id):
             if not store.journal(id).exists():
                 raise NotFound(f"There is no session {id!r}. `midturn sessions` lists them.")
-            raise NotFound(f"Session {id} is not live. `midturn -c {id}` continues it.")
+            raise _NotLive(f"Session {id} is not live. `midturn -c {id}` continues it.")
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(PATIENCE_SECONDS)
         try:
@@ -57,7 +69,7 @@ class Connection:
         for line in self.lines():
             reply: dict[str, Any] = json.loads(line)
             if reply["type"] == "error":
-                raise _ERRORS.get(reply["code"], MidturnError)(reply["message"])
+                raise (_ERRORS | {Closed.code: _Closing}).get(reply["code"], MidturnError)(reply["message"])
             if reply["type"] == "receipt":
                 del reply["type"], reply["ref"], reply["command"]
                 return reply
@@ -71,7 +83,8 @@ class Connection:
                     return
             except TimeoutError:
                 if check_owner:
-                    Connection(self._store, self.id).socket.close()
+                    with contextlib.suppress(Gone):  # then this connection is about to end too
+                        Connection(self._store, self.id).socket.close()
             else:
                 yield line
 
@@ -90,11 +103,11 @@ class Connection:
                 raise MidturnError(f"The socket of session {self.id}, {path}, is another user's. Run this as them.")
             self.socket.connect(str(path))
             if self._line() is None:
-                raise self._closed()
+                raise _Closing(self._closed())
         except (TimeoutError, BlockingIOError):  # the second is a full backlog
             raise self._frozen() from None
         except OSError as error:
-            raise MidturnError(
+            raise Gone(
                 f"Session {self.id} is open, but its socket cannot be reached: {error.strerror or error}. "
                 "If it is just starting or closing, try again."
             ) from None

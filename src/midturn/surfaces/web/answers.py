@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from starlette.requests import ClientDisconnect, Request
@@ -11,6 +11,8 @@ from starlette.responses import Response
 
 from midturn.core.base.errors import Invalid, TooLarge
 from midturn.core.session.commands import MAX_BYTES
+
+T = TypeVar("T")
 
 STATUSES = {
     "invalid": 400,
@@ -22,9 +24,9 @@ STATUSES = {
     "conflict": 409,
     "cancelled": 409,
     "too_large": 413,
-    "too_many": 429,
     "model": 502,
     "closed": 503,
+    "unavailable": 503,
     "storage": 507,
 }
 
@@ -50,6 +52,13 @@ async def read_fields(request: Request) -> dict[str, Any]:
         raise Invalid("The connection closed before the body's end.") from None
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The body must be a JSON object in UTF-8: {error}.") from None
+
+
+def converted(value: object, kind: type[T], name: str) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"Bad {name}: {error}.") from None
 
 
 def _check_size(size: int) -> None:

@@ -9,13 +9,11 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from midturn.core.base.errors import SetupError
-from midturn.surfaces.web.guard import Guard
-from midturn.surfaces.web.pool import Pool
-from midturn.surfaces.web.routes import application
+from midturn.nodes.node import Node
 
-SESSION_SECONDS = 4.5
 READER_SECONDS = 0.2
 """What readers get for the last events. A stuck one, or one of a session in another process, is then cut off."""
 KEEP_ALIVE_SECONDS = 75
@@ -44,9 +42,9 @@ class Server(uvicorn.Server):
     still answered, and no reader is waited for.
     """
 
-    def __init__(self, pool: Pool, *, token: str, host: str, lifetime: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, app: ASGIApp, node: Node, lifetime: Callable[[], Awaitable[object]]) -> None:
         config = uvicorn.Config(
-            Guard(application(pool), token=token, host=host),
+            app,
             http="h11",
             ws="none",
             lifespan="off",
@@ -57,7 +55,7 @@ class Server(uvicorn.Server):
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
         )
         super().__init__(config)
-        self._pool = pool
+        self._node = node
         self._lifetime = lifetime
 
     @contextlib.contextmanager
@@ -68,7 +66,7 @@ class Server(uvicorn.Server):
         await self._lifetime()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await self._pool.close(SESSION_SECONDS)
+        await self._node.close()
         for listener in self.servers:
             listener.close()
         await self._requests_end()

@@ -1,0 +1,35 @@
+"""What whoever holds many sessions needs to know of each, beyond its commands."""
+
+from __future__ import annotations
+
+from midturn.core.session.session import Session
+
+
+class Tenure:
+    def __init__(self, session: Session) -> None:
+        self._runtime = session._runtime
+        self.state = self._runtime.state
+
+    @property
+    def seq(self) -> int:
+        return self._runtime.journal.feed.seq
+
+    @property
+    def idle(self) -> bool:
+        """Whether the store has all of it, so that letting it go now would cut nothing short."""
+        runtime = self._runtime
+        turns, question = runtime.turns, runtime.questions.open
+        return not (
+            (turns.current and not turns.awaits_user)
+            or turns.blocked
+            or any(job.info for job in runtime.jobs.running)
+            or (question and question.state == "answering")
+            or runtime.journal.feed.visible < self.seq
+        )
+
+    async def flush(self) -> None:
+        await self._runtime.journal.flush()
+
+    async def released(self) -> None:
+        """Until it has closed, whoever closes it."""
+        await self._runtime.released.wait()

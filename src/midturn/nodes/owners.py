@@ -1,0 +1,82 @@
+"""A live session as a place to send commands to, whether it is in this process or in another."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+from typing import Protocol
+
+import anyio
+
+from midturn.core.base.errors import Closed, StorageError, Unavailable
+from midturn.core.session import commands
+from midturn.core.session.commands import Command, Receipt
+from midturn.core.session.session import Session
+from midturn.core.session.tenure import Tenure
+from midturn.core.types.events import Event
+
+BRAKES = (commands.Stop, commands.Escape, commands.Kill, commands.CloseQuestion)
+"""The commands that work while the store is away."""
+BRAKE_SECONDS = 0.25
+"""How long the receipt of one waits for the store."""
+
+
+class Moved(Unavailable):
+    """The session is not where it was looked for. The command can safely go to wherever it is now."""
+
+    def __init__(self, id: str, why: str = "is between two owners. Try again in a moment.") -> None:
+        super().__init__(f"Session {id} {why}")
+
+
+class Owner(Protocol):
+    async def execute(self, command: Command) -> Receipt: ...
+
+    def events(self, after: int) -> AsyncGenerator[Event]:
+        """They end if the session is closed, and raise `Moved` if it only leaves this owner."""
+
+    async def close(self) -> None: ...
+
+
+class Local:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.tenure = Tenure(session)
+        self.used = time.monotonic()
+        self._closed_on_purpose = False
+
+    async def execute(self, command: Command) -> Receipt:
+        session, self.used = self.session, time.monotonic()
+        if session.closed:
+            raise Moved(session.id)
+        try:
+            receipt = await command.run(session)
+            await self._stored(command)
+        except (Closed, StorageError):
+            if session.closed and isinstance(command, (commands.Send, *BRAKES)):
+                raise Moved(session.id) from None
+            raise
+        return receipt
+
+    async def events(self, after: int) -> AsyncGenerator[Event]:
+        async with contextlib.aclosing(self.session.events(after)) as events:
+            async for event in events:
+                yield event
+        if not self._closed_on_purpose:
+            raise Moved(self.session.id)
+
+    async def close(self) -> None:
+        self._closed_on_purpose = True
+        await self.session.close()
+
+    async def _stored(self, command: Command) -> None:
+        """What a receipt says should hold under the next owner too, and this one may have been replaced already."""
+        if isinstance(command, BRAKES):
+            try:
+                with anyio.move_on_after(BRAKE_SECONDS):
+                    await self.tenure.flush()
+            except StorageError:
+                if self.session.closed:
+                    raise
+        elif not isinstance(command, commands.Send | commands.Look):
+            await self.tenure.flush()

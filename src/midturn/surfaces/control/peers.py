@@ -1,0 +1,52 @@
+"""The other processes on a folder of journals, which are reached through their sessions' sockets."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncGenerator
+
+from midturn.core.base.errors import Conflict, NotFound
+from midturn.core.base.threads import in_thread
+from midturn.core.journal.file_store import FileStore
+from midturn.core.session.commands import Command, Receipt
+from midturn.core.types.events import Event
+from midturn.nodes.owners import Moved
+from midturn.nodes.peers import Peers, Whereabouts
+from midturn.surfaces.control.client import Remote
+from midturn.surfaces.control.connection import Gone
+
+
+class SocketPeers(Peers):
+    def __init__(self, store: FileStore) -> None:
+        super().__init__(store)
+        self._files = store
+
+    async def locate(self, id: str) -> Whereabouts:
+        if not (listing := await in_thread(self._files.listing, id)):
+            await in_thread(self._files.read, id)  # for the reason
+            raise NotFound(f"There is no session {id!r}.")
+        owner = _Neighbour(Remote(self._files, id)) if listing.live else None
+        return Whereabouts(listing, (listing.updated, listing.live), owner)
+
+
+class _Neighbour:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    async def execute(self, command: Command) -> Receipt:
+        try:
+            return await self._remote.execute(command)
+        except Gone as error:
+            raise Moved(self._remote.id, f"cannot be reached. {error}") from None
+
+    async def events(self, after: int) -> AsyncGenerator[Event]:
+        try:
+            async with contextlib.aclosing(self._remote.events(after)) as events:
+                async for event in events:
+                    yield event
+        except Gone:
+            raise Moved(self._remote.id) from None
+
+    async def close(self) -> None:
+        id = self._remote.id
+        raise Conflict(f"Session {id} belongs to another process or to its parent session. Close it there.")

@@ -1,0 +1,67 @@
+"""Who is calling, and which sessions and commands are theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+from starlette.requests import Request
+
+from midturn.core.base.errors import MidturnError, NotFound
+from midturn.core.session import commands
+from midturn.nodes.node import Node
+from midturn.nodes.peers import includes
+
+
+class Forbidden(MidturnError):
+    code = "forbidden"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """What one caller may do."""
+
+    metadata: Mapping[str, Any]
+    """They see only the sessions whose metadata has these values, which their new ones get. `{}` is every session."""
+    data: Mapping[str, Any] | None = None
+    """It goes over the `data` of their messages, so that tools can trust it."""
+    commands: Collection[str] | None = None
+    """The names of those that they may give, if not all. `create`, `close` and `delete` count, and looking is free."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    node: Node
+    request: Request
+    access: Access
+    folder: str | None = None
+    """That of `midturn serve`, whose caller is the user of the coding agent. Anyone else's text is only text."""
+
+    async def session(self) -> str:
+        """The id in the path. Somebody else's session looks like none at all."""
+        id: str = self.request.path_params["session"]
+        if self.access.metadata and not await self._is_theirs(id):
+            raise NotFound(f"There is no session {id!r}.")
+        return id
+
+    def may(self, name: str) -> None:
+        if self.access.commands is not None and name not in self.access.commands:
+            raise Forbidden(f"You may not use {name}.")
+
+    def own(self, command: commands.Command) -> commands.Command:
+        if isinstance(command, commands.Send | commands.Edit) and self.folder is None:
+            command = replace(command, literal=True)
+        if isinstance(command, commands.Send) and self.access.data:
+            command = replace(command, data={**(command.data or {}), **self.access.data})
+        return command
+
+    async def _is_theirs(self, id: str) -> bool:
+        try:
+            listing = await self.node.listing(id)
+        except NotFound:
+            return False
+        if listing.parent:
+            return await self._is_theirs(listing.parent)
+        return includes(listing.metadata, self.access.metadata)
