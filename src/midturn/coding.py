@@ -33,8 +33,9 @@ from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.sandbox import Sandbox
 from midturn.tools.shell import bash_tool
-from midturn.workspace import mentions
+from midturn.workspace import expansion, mentions
 from midturn.workspace import settings as config
+from midturn.workspace.guidance import nested
 from midturn.workspace.options import Options
 from midturn.workspace.permissions.policy import Policy
 from midturn.workspace.permissions.rulebook import Rulebook
@@ -185,12 +186,13 @@ class CodingAgent(Agent):
             system=toolbox.system_prompt if options.system_prompt is None else options.system_prompt,
             tools=[bash],  # `!command` works before any request
             only=options.tools,
-            expand=partial(mentions.expand, folder=folder),
+            expand=partial(expansion.expand, folder=folder, hidden=rules.hides),
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
                 policy.hooks(toolbox.readable),
                 mentions.question_hooks(folder),
+                *([nested.hooks(folder, rules.hides, toolbox.instructions)] if options.system_prompt is None else []),
             ],
             limits=replace(settings.limits, **options.limits),
             steering=settings.steering,

@@ -35,14 +35,14 @@ async def test_instructions_come_from_the_folder_and_its_parents_and_stay_fixed(
 @pytest.mark.git
 async def test_a_skill_is_listed_then_loaded_on_demand_and_a_broken_one_is_named(agent, put):
     put(".claude/skills/deploy/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
-    broken = put(".agents/skills/broken/SKILL.md", "---\ndescription: a: b\n---")
+    put(".agents/skills/broken/SKILL.md", "---\ndescription: never closed")
     async with agent() as driver:
         [loaded] = await driver.turn(call("skill", name="deploy"))
         [unknown] = await driver.turn(call("skill", name="broken"))
         [warning] = driver.warnings
     system = driver.model.requests[0].system
     assert "deploy: How to ship." in system and "THE STEPS" not in system and loaded.text.endswith("THE STEPS")
-    assert unknown.outcome == "error" and str(broken) in warning
+    assert unknown.outcome == "error" and "skills/broken" in warning
 
 
 async def test_hooks_can_deny_remark_and_send_the_agent_back(agent, configure, folder):

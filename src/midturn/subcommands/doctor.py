@@ -22,8 +22,13 @@ from midturn.surfaces import process
 from midturn.surfaces.text import plain
 from midturn.tools.processes.supervisor import Supervisor, shell
 from midturn.tools.sandbox import Sandbox
-from midturn.workspace import config_files, plugins, settings, skills
+from midturn.workspace import config_files, plugins, settings
+from midturn.workspace.foreign.notes import Notes
+from midturn.workspace.guidance import commands
+from midturn.workspace.guidance.everything import Guidance
+from midturn.workspace.guidance.reader import Reader
 from midturn.workspace.options import Options
+from midturn.workspace.permissions.rulebook import Rulebook
 
 REQUEST_SECONDS = 60
 COMMAND_SECONDS = 10
@@ -54,8 +59,9 @@ def main(args: Namespace) -> int:
     process.run(_check_commands(report, folder))
     subject = "config"
     try:
-        loaded = settings.load(folder)
-        _check_settings(report, loaded, folder)
+        loaded = settings.load(folder, notes := Notes(folder))
+        _check_settings(report, loaded, notes)
+        _check_guidance(report, loaded, folder)
         process.run(_check_sandbox(report, loaded, folder))
         subject = "model"
         process.run(_check_model(report, CodingAgent(Options.of(args), settings=loaded).model))
@@ -109,23 +115,43 @@ async def _check_sandbox(report: Report, loaded: settings.Settings, folder: Path
     return 0
 
 
-def _check_settings(report: Report, loaded: settings.Settings, folder: Path) -> None:
+def _check_settings(report: Report, loaded: settings.Settings, notes: Notes) -> None:
     file = config_files.user_file()
     report.ok("config", str(file) if file.exists() else f"No file in {paths.config_folder()}, and none is needed.")
     for path in loaded.untrusted:
         report.note("config", f"Part of {path} is left out until you run `midturn trust`.")
-    found, skill_warnings = skills.find(folder)
-    own, tool_warnings = plugins.load_tools(loaded, folder)
-    for subject, names in (
-        ("skills", [skill.name for skill in found]),
-        ("tools", [tool.name for tool in own]),
-        ("mcp", list(loaded.mcp_servers)),
-    ):
+    own, tool_warnings = plugins.load_tools(loaded, notes.folder)
+    _list(report, notes, tools=[tool.name for tool in own], mcp=list(loaded.mcp_servers))
+    for servers in settings.servers_on_offer(loaded, notes.folder):
+        report.note("mcp", f"{servers}. To use them, set import_mcp_servers = true in your config.")
+    for subject, warnings in (("config", loaded.warnings), ("tools", tool_warnings)):
+        for warning in (warning for warning in warnings if warning not in notes.warnings):
+            report.fail(subject, warning)
+
+
+def _check_guidance(report: Report, loaded: settings.Settings, folder: Path) -> None:
+    found = Guidance.read(reader := Reader(folder, Rulebook(loaded, folder).hides))
+    _list(
+        report,
+        reader.notes,
+        prompt=[reader.notes.name(each.path) for each in found.instructions],
+        skills=[skill.name for skill in found.skills],
+        agents=[role.name for role in found.agents],
+        slash=[f"/{each.name}" for each in found.commands if each.document.path.parent != commands.BUILT_IN],
+    )
+
+
+def _list(report: Report, notes: Notes, **found: list[str]) -> None:
+    """A fault in a file that may be meant for another program is no failure of ours."""
+    for subject, names in found.items():
         if names:
             report.ok(subject, ", ".join(names))
-    for subject, warnings in (("config", loaded.warnings), ("skills", skill_warnings), ("tools", tool_warnings)):
-        for warning in warnings:
-            report.fail(subject, warning)
+    for line in notes.taken:
+        report.ok("read", line)
+    for line in dict.fromkeys(notes.warnings):
+        report.note("problem", line)
+    for line in notes.left_out:
+        report.note("not used", line)
 
 
 async def _check_model(report: Report, model: Model) -> int:

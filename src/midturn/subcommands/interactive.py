@@ -18,6 +18,11 @@ def main(args: Namespace) -> int:
 
         if ask_to_trust(folder):
             settings = config.load(folder)
+    if servers := config.servers_on_offer(settings, folder):
+        from midturn.surfaces.terminal.first_run import ask_about_servers
+
+        ask_about_servers(servers)
+        settings = config.load(folder)
     if not has_model(Options.of(args), settings):
         from midturn.surfaces.terminal.first_run import ask_for_model
 

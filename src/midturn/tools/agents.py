@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
+from msgspec.structs import replace
 
 from midturn.core.base.errors import ToolError
 from midturn.core.types.function import tool
@@ -16,7 +18,22 @@ MAX_PROMPTS = 20
 """In one stage."""
 
 
-def agent_tools(max_parallel: int, max_depth: int) -> list[Tool]:
+class Brief(NamedTuple):
+    system: str | None = None
+    tools: Collection[str] | None = None
+    model: str | None = None
+
+
+class Named(NamedTuple):
+    """A kind of subagent that the user has described."""
+
+    description: str
+    brief: Callable[[], Awaitable[Brief]]
+
+
+def agent_tools(max_parallel: int, max_depth: int, named: Mapping[str, Named] | None = None) -> list[Tool]:
+    kinds = named or {}
+
     def slots() -> anyio.Semaphore:
         # Each session has its own, or parents waiting for their children could hold every slot.
         return anyio.Semaphore(max_parallel)
@@ -26,16 +43,22 @@ def agent_tools(max_parallel: int, max_depth: int) -> list[Tool]:
             raise ToolError(f"Subagents may nest only {max_depth} deep, and that depth is reached. Do this yourself.")
 
     @tool(read_only=True)
-    async def sub_agent(prompt: str, context: ToolContext, description: str = "", background: bool = False) -> str:
+    async def sub_agent(
+        prompt: str, context: ToolContext, description: str = "", background: bool = False, agent: str = ""
+    ) -> str:
         """Have a subagent do a task with the same tools, and get its final answer. Several in one reply run at once.
 
         Args:
             prompt: The whole task. The subagent sees nothing of this conversation.
             description: A few words to name it by.
             background: Go on without waiting. You are told when it ends.
+            agent: One of the named agents, if any are listed.
         """
         check_depth(context)
-        return await context.delegate(prompt, slot=context.local(slots), background=background)
+        if agent not in (*kinds, "", "general-purpose"):  # which is Claude Code's name for the plain one
+            raise ToolError(f"There is no agent {agent!r}. Leave it out{''.join(f', or say {k}' for k in kinds)}.")
+        brief = await kinds[agent].brief() if agent in kinds else Brief()
+        return await context.delegate(prompt, slot=context.local(slots), background=background, **brief._asdict())
 
     @tool(read_only=True, parallel=False)
     async def workflow(stages: list[list[str] | str], context: ToolContext) -> str:
@@ -51,6 +74,10 @@ def agent_tools(max_parallel: int, max_depth: int) -> list[Tool]:
             raise ToolError(f"A workflow has 1 to {MAX_STAGES} stages, each a list of 1 to {MAX_PROMPTS} prompts.")
         return await _run_workflow(prompts, context.local(slots), context)
 
+    if kinds:
+        listed = "".join(f"\n- {name}: {kind.description}" for name, kind in kinds.items())
+        description = f"{sub_agent.spec.description}\nThe named agents have prompts and tools of their own:{listed}"
+        sub_agent.spec = replace(sub_agent.spec, description=description)
     workflow.title = _stage_count
     return [sub_agent, send_message, workflow]
 

@@ -12,8 +12,9 @@ import msgspec
 
 from midturn.core.base import paths
 from midturn.core.base.errors import SetupError
-from midturn.tools.mcp_config import McpServer
 from midturn.workspace.files import read_start
+from midturn.workspace.foreign import tables as foreign
+from midturn.workspace.foreign.notes import Notes
 from midturn.workspace.schema import Config
 
 Table = dict[str, Any]
@@ -38,13 +39,22 @@ def read_user() -> Table:
     return _read_toml(user_file(), paths.config_folder())
 
 
-def read_project(folder: Path) -> dict[Path, Table]:
+def read_project(folder: Path, notes: Notes | None = None) -> dict[Path, Table]:
     """The project's files that say anything, the weaker first, all in the form of a config file."""
-    servers, config = folder / ".mcp.json", folder / ".midturn" / "config.toml"
-    tables = {servers: _read_mcp_json(servers), config: _read_toml(config, folder)}
+    config = folder / ".midturn" / "config.toml"
+    tables = foreign.of_project(_first_fault, notes or Notes(folder)) | {config: _read_toml(config, folder)}
     if tables[config] and os.path.realpath(config) == os.path.realpath(user_file()):
         del tables[config]
     return {path: table for path, table in tables.items() if table}
+
+
+def read_others(notes: Notes, *, servers: bool) -> dict[Path, Table]:
+    """The same of the user's own files for other programs."""
+    return foreign.of_user(_first_fault, notes) | (read_other_servers(notes) if servers else {})
+
+
+def read_other_servers(notes: Notes) -> dict[Path, Table]:
+    return foreign.servers_of_user(_first_fault, notes)
 
 
 def read_text(path: Path) -> str:
@@ -72,9 +82,8 @@ def _read_toml(path: Path, base: Path) -> Table:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path} is not valid TOML: {error}. Correct that line; text needs straight quotes.") from None
-    _raise_first(path, _faults(Config, table, ""))
-    _raise_first(path, _server_faults(table.get("mcp_servers", {}), "mcp_servers"))
-    _raise_first(path, _rule_faults(table.get("approvals", {})))
+    if fault := _first_fault(table):
+        raise SetupError(f"{path}: {fault}")
     if modules := table.get("tools", {}).get("modules"):
         table["tools"]["modules"] = [_anchored(module, base) for module in modules]
     return table
@@ -85,34 +94,12 @@ def _anchored(module: str, base: Path) -> str:
     return str(base / os.path.expanduser(module)) if re.search(r"\.py(:\w+)?$", module) else module
 
 
-def _read_mcp_json(path: Path) -> Table:
-    if not (text := read_text(path)).strip():
-        return {}
-    import json
-
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise SetupError(
-            f"{path} is not valid JSON: {error}. Correct it; JSON has no comments or last commas."
-        ) from None
-    listed = document.get("mcpServers", document.get("servers", {})) if isinstance(document, dict) else None
-    if not isinstance(listed, dict) or not all(isinstance(server, dict) for server in listed.values()):
-        raise SetupError(f'{path} must have the form {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}.')
-    # Other clients read this file too, and have keys of their own.
-    servers = {
-        name: {key: value for key, value in server.items() if key in McpServer.__struct_fields__ and value is not None}
-        for name, server in listed.items()
-        if server.get("disabled") is not True
-    }
-    _raise_first(path, _faults(dict[str, McpServer], servers, "mcpServers"))
-    _raise_first(path, _server_faults(servers, "mcpServers"))
-    return {"mcp_servers": servers} if servers else {}
-
-
-def _raise_first(path: Path, faults: Iterator[str]) -> None:
-    if fault := next(faults, None):
-        raise SetupError(f"{path}: {fault}")
+def _first_fault(table: Table) -> str | None:
+    return (
+        next(_faults(Config, table, ""), None)
+        or next(_server_faults(table.get("mcp_servers", {}), "mcp_servers"), None)
+        or next(_rule_faults(table.get("approvals", {})), None)
+    )
 
 
 def _faults(kind: Any, value: Any, place: str) -> Iterator[str]:

@@ -18,18 +18,6 @@ def read_start(path: Path, limit: int) -> bytes:
         return file.read(limit + 1)
 
 
-def read_markdown(path: Path, limit: int) -> str:
-    """Text bound for the model, cut to `limit` bytes with a note that says so."""
-    # Else a checkout could have any file of the user's sent to the model, by linking to it.
-    if path.is_symlink() and not os.path.realpath(path).lower().endswith(".md"):
-        raise OSError(errno.EINVAL, "It links to a file that is not Markdown", str(path))
-    data = read_start(path, limit)
-    if b"\0" in data:
-        raise OSError(errno.EILSEQ, "It is not UTF-8 text", str(path))
-    text = data[:limit].decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-    return text if len(data) <= limit else f"{text}\n[Cut at {limit >> 10} KB. The rest is in {printable(path)}.]"
-
-
 def write_private(path: Path, text: str) -> None:
     """Replace the file in one step, with mode 600. A link to it stays a link."""
     import tempfile

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import anyio
@@ -26,13 +27,16 @@ _MENTION = re.compile(r"""(?<![A-Za-z0-9_@/.\\-])@(?:"([^"\n\0]+)"|((?:\\ |[^\s\
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _HEADING = "\n\n[The user attached these.]\n"
 
+_May = Callable[[str, Path], bool]
+"""Whether that name may be attached. It is asked where the text is not all the user's own."""
 
-async def expand(text: str, folder: Path) -> Expanded:
+
+async def expand(text: str, folder: Path, may: _May | None = None) -> Expanded:
     """The text, followed by what it mentions. A word that names no file, such as `@property`, is only a word.
 
     Raises `Invalid` if a file cannot be attached, so that the message is not sent without it.
     """
-    if not (found := await _attachments(text, folder)):
+    if not (found := await _attachments(text, folder, may)):
         return Expanded(text)
     images = tuple(image for part in found for image in part.images)
     return Expanded(text + _HEADING + "\n".join(part.text for part in found), images)
@@ -53,9 +57,9 @@ def question_hooks(folder: Path) -> Hooks:
     return Hooks(prepare_question=prepare)
 
 
-async def _attachments(text: str, folder: Path) -> list[Expanded]:
+async def _attachments(text: str, folder: Path, may: _May | None = None) -> list[Expanded]:
     """The files are read side by side. The first failure ends the wait for the rest, and is the one raised."""
-    names = await in_thread(_names, text, folder) if "@" in text and _MENTION.search(text) else []
+    names = await in_thread(_names, text, folder, may) if "@" in text and _MENTION.search(text) else []
     if not names:
         return []
     found: dict[str, Expanded] = {}
@@ -72,7 +76,7 @@ async def _attachments(text: str, folder: Path) -> list[Expanded]:
     return [found[name] for name in names]
 
 
-def _names(text: str, folder: Path) -> list[str]:
+def _names(text: str, folder: Path, may: _May | None) -> list[str]:
     names: dict[str, str] = {}
     for quoted, bare in dict.fromkeys(_MENTION.findall(text)):
         word = bare.replace("\\ ", " ")
@@ -80,7 +84,8 @@ def _names(text: str, folder: Path) -> list[str]:
         readings = [quoted] if quoted else [word, re.sub(r"(:[\d:-]+|'s)?[.,;:!?)\]}'\"`]*$", "", word[:4096])]
         for name in readings:
             if name.strip("./~") and os.path.exists(path := folder / os.path.expanduser(name)):
-                names.setdefault(os.path.realpath(path), name)
+                if not may or may(name, path):
+                    names.setdefault(os.path.realpath(path), name)
                 break
         if len(names) > MAX_FILES:
             raise TooLarge(f"A message may attach {MAX_FILES} files. Mention fewer, or mention their folder.")

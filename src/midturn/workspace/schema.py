@@ -17,6 +17,7 @@ Seconds = Annotated[float, Meta(gt=0)]
 
 class ApprovalSettings(Struct, frozen=True, kw_only=True):
     allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
 
 
@@ -63,6 +64,7 @@ class Config(Struct, frozen=True, kw_only=True):
     terminal: TerminalSettings = TerminalSettings()
     hooks: tuple[ShellHook, ...] = ()
     mcp_servers: dict[str, McpServer] = {}
+    import_mcp_servers: bool | None = None
     tools: ToolSettings = ToolSettings()
     subagents: SubagentSettings = SubagentSettings()
 

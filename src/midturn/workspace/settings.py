@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,34 @@ from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files, trust
 from midturn.workspace.config_files import Table
 from midturn.workspace.files import state_folder, write_private
+from midturn.workspace.foreign.notes import Notes
 from midturn.workspace.schema import Config, Settings
 
 __all__ = ["Settings", "load", "save_model"]
 
-_ADDED_UP = ("hooks", "approvals.allow", "approvals.deny", "tools.modules", "sandbox.write", "sandbox.hosts")
+_ADDED_UP = (
+    "hooks",
+    "approvals.allow",
+    "approvals.ask",
+    "approvals.deny",
+    "tools.modules",
+    "sandbox.write",
+    "sandbox.hosts",
+)
 _MERGED = re.compile(r"\w+|terminal\.keys|providers\.[^.]+")
 
 
-def load(folder: Path) -> Settings:
-    """Raises `SetupError` for a broken file."""
-    table = config_files.read_user()
-    project, untrusted = trust.screen(folder, table, config_files.read_project(folder))
+def load(folder: Path, notes: Notes | None = None) -> Settings:
+    """Raises `SetupError` for a broken file of midturn's own. `notes` is told what became of other programs'."""
+    own, notes = config_files.read_user(), notes or Notes(folder)
+    project, untrusted = trust.screen(folder, own, config_files.read_project(folder, notes))
+    others = config_files.read_others(notes, servers=own.get("import_mcp_servers", False))
+    table = reduce(_merged, [*others.values(), own])
     for stronger in project:
         _forget_moved_keys(table, stronger)
         table = _merged(table, stronger)
 
-    warnings, servers = [], {}
+    warnings, servers = list(notes.warnings), {}
     for name, server in table.get("mcp_servers", {}).items():
         try:
             servers[name] = _expanded(server)
@@ -39,6 +51,14 @@ def load(folder: Path) -> Settings:
             warnings.append(f"The MCP server {name!r} is left out, since the variable {unset.args[0]} is not set.")
     settings = msgspec.convert(table | remembered_mode(folder) | {"mcp_servers": servers}, Config)
     return Settings(**msgspec.structs.asdict(settings), warnings=tuple(warnings), untrusted=tuple(untrusted))
+
+
+def servers_on_offer(settings: Settings, folder: Path) -> list[str]:
+    """The user's MCP servers in other programs, a file a line, until the user has said whether to take them."""
+    if settings.import_mcp_servers is not None:
+        return []
+    tables = config_files.read_other_servers(notes := Notes(folder))
+    return [f"{notes.name(path)}: {', '.join(table['mcp_servers'])}" for path, table in tables.items()]
 
 
 def untrusted_warning(path: Path) -> str:
@@ -114,12 +134,12 @@ def _forget_moved_keys(weaker: Table, stronger: Table) -> None:
 
 
 def _expanded(value: Any) -> Any:
-    """With `${NAME}` and `${NAME:-default}` filled in. Raises KeyError for a variable that is needed and not set."""
+    """With `${NAME}`, `${env:NAME}` and `${NAME:-default}` filled in. Raises KeyError for one that has no value."""
     if isinstance(value, dict):
         return {key: _expanded(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_expanded(item) for item in value]
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", _variable, value) if isinstance(value, str) else value
+    return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", _variable, value) if isinstance(value, str) else value
 
 
 def _variable(reference: re.Match[str]) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -16,7 +18,11 @@ from midturn.core.types.tool import Tool, Toolbox
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.workspace import prompt, survey
 from midturn.workspace.permissions.policy import Policy
-from midturn.workspace.schema import Settings, SubagentSettings
+from midturn.workspace.schema import Settings
+
+if TYPE_CHECKING:
+    from midturn.workspace.guidance.agents import Role
+    from midturn.workspace.guidance.instructions import Instruction
 
 GIT_PATIENCE = 0.02
 """Seconds. The first request goes without the state of the tree rather than wait longer for it."""
@@ -27,6 +33,7 @@ class _Contents:
     tools: list[Tool]
     prompt: str
     skill_folders: list[Path]
+    instructions: list[Instruction]
     warnings: list[str]
 
 
@@ -76,6 +83,9 @@ class WorkspaceToolbox:
         """Folders outside the user's that the model is told to read."""
         return self._contents.skill_folders if isinstance(self._contents, _Contents) else []
 
+    def instructions(self) -> list[Instruction]:
+        return self._contents.instructions if isinstance(self._contents, _Contents) else []
+
     async def _get(self) -> _Contents:
         if not self._contents:
             await self._loaded.wait()
@@ -89,30 +99,47 @@ class WorkspaceToolbox:
 
     async def _load(self, session: Session) -> None:
         try:
-            self._contents = await in_thread(self._gather)
+            self._contents = await in_thread(self._gather, session)
             for warning in self._contents.warnings:
                 session.warn(warning)
         except Exception as error:
             self._contents = SetupError(f"Cannot load the tools and instructions: {describe(error)}")
         self._loaded.set()
 
-    def _gather(self) -> _Contents:
-        from midturn.workspace import plugins, skills
+    def _gather(self, session: Session) -> _Contents:
+        from midturn.workspace import plugins
+        from midturn.workspace.guidance import agents, instructions, skills
+        from midturn.workspace.guidance.reader import Reader
 
-        found, warnings = skills.find(self._folder)
-        built_in = _built_in(self._supervisor, self._settings.subagents, self._policy)
+        reader = Reader(self._folder, self._policy.rulebook.hides)
+        found, told = skills.find(reader), instructions.at_start(reader)
+        listed = [skill for skill in found if skill.for_model]
+        built_in = (*_built_in(self._supervisor, self._policy), *self._agent_tools(agents.find(reader), session))
         tools = {tool.name: tool for tool in (*self._given, *built_in)}
-        if found:
-            tools["skill"] = skills.skill_tool(found)
+        if listed:
+            tools["skill"] = skills.skill_tool(listed, reader)
         own, complaints = plugins.load_tools(self._settings, self._folder)
         for tool in own:
             if tools.setdefault(tool.name, tool) is not tool:
                 complaints.append(f"Your tool {tool.name!r} is left out, since a built-in one has that name.")
         for tool in tools.values():
             _ = tool.spec  # or the first request would wait for the schemas
-        offered = found if self._wanted is None or "skill" in self._wanted else []
-        text = prompt.system_prompt(self._folder, offered)
-        return _Contents(list(tools.values()), text, [skill.folder for skill in found], warnings + complaints)
+        text = prompt.system_prompt(
+            self._folder, listed if self._wanted is None or "skill" in self._wanted else [], told
+        )
+        folders = [skill.folder for skill in found]
+        return _Contents(list(tools.values()), text, folders, told, reader.notes.warnings + complaints)
+
+    def _agent_tools(self, roles: list[Role], session: Session) -> list[Tool]:
+        from midturn.tools.agents import Brief, Named, agent_tools
+
+        async def brief(role: Role) -> Brief:
+            offered = (tool.name for tool in await self.tools())
+            return Brief(role.prompt, role.tools(offered), role.model_beside(session.view().model))
+
+        limits = self._settings.subagents
+        named = {role.name: Named(role.description, partial(brief, role)) for role in roles}
+        return agent_tools(limits.max_parallel, limits.max_depth, named)
 
     @staticmethod
     def _check_names(wanted: Collection[str], contents: _Contents) -> None:
@@ -121,16 +148,15 @@ class WorkspaceToolbox:
             raise SetupError(f"--tools names {unknown[0]!r}, which is no tool. The tools are: {', '.join(names)}.")
 
 
-def _built_in(supervisor: Supervisor, subagents: SubagentSettings, policy: Policy) -> list[Tool]:
-    from midturn.tools import agents, files, jobs, search, todos
+def _built_in(supervisor: Supervisor, policy: Policy) -> list[Tool]:
+    from midturn.tools import files, jobs, search, todos
     from midturn.tools.web.tool import web_fetch_tool
 
-    delegating = agents.agent_tools(subagents.max_parallel, subagents.max_depth)
     looking = [
         *search.search_tools(supervisor, policy.rulebook.unreadable),
         web_fetch_tool(supervisor, policy.objection_to),
     ]
-    return [*files.TOOLS, *looking, *jobs.TOOLS, todos.todo_write, *delegating]
+    return [*files.TOOLS, *looking, *jobs.TOOLS, todos.todo_write]
 
 
 def _is_mcp(name: str) -> bool:

@@ -16,32 +16,44 @@ from midturn.workspace.schema import Config
 
 def grant(folder: Path) -> None:
     """Trust the folder's files as they are now. A change to a part that needs trust ends it."""
+    from midturn.workspace.guidance import everything
+
     try:
-        write_private(_record(folder), _fingerprint(_read_risky(folder)))
+        write_private(_record(folder), "\n".join(map(_fingerprint, _groups(folder, _read_risky(folder)))))
+        everything.trust(folder)
     except OSError as error:
         raise SetupError(f"Cannot write {_record(folder)}: {error.strerror}. Fix that, and try again.") from None
 
 
 def revoke(folder: Path) -> None:
+    from midturn.workspace.guidance import everything
+
     _record(folder).unlink(missing_ok=True)
+    everything.distrust(folder)
 
 
 def requests(folder: Path) -> list[str]:
     """What trusting the folder would switch on, a setting a line, for the user to read first."""
-    return [
-        f"{path.relative_to(folder)}: {line}"
-        for path, table in _read_risky(folder).items()
-        for line in _lines(table, "")
-    ]
+    from midturn.workspace.guidance import everything
+
+    risky = _read_risky(folder)
+    settings = [f"{path.relative_to(folder)}: {line}" for path in risky for line in _lines(risky[path], "")]
+    return settings + everything.trust_requests(folder)
 
 
 def screen(folder: Path, user: Table, project: dict[Path, Table]) -> tuple[list[Table], list[Path]]:
     """What applies of the project's tables, and the files of which something was left out."""
-    risky = _risky(user, project)
-    if not risky or config_files.read_text(_record(folder)) == _fingerprint(risky):
+    if not (risky := _risky(user, project)):
         return list(project.values()), []
-    own = msgspec.convert(user, Config)
-    return [_part(table, own, harmless=True) for table in project.values()], list(risky)
+    own, trusted = msgspec.convert(user, Config), config_files.read_text(_record(folder)).split()
+    left = [path for group in _groups(folder, risky) if _fingerprint(group) not in trusted for path in group]
+    return [_part(table, own, harmless=True) if path in left else table for path, table in project.items()], left
+
+
+def _groups(folder: Path, risky: dict[Path, Table]) -> list[dict[Path, Table]]:
+    """Other programs rewrite their files as they go, and that should not end the trust in ours."""
+    ours = (folder / ".mcp.json", folder / ".midturn" / "config.toml")
+    return [{path: risky[path] for path in risky if (path in ours) == is_ours} for is_ours in (True, False)]
 
 
 def _read_risky(folder: Path) -> dict[Path, Table]:
@@ -67,7 +79,7 @@ def _part(table: Table, own: Any, *, harmless: bool, place: str = "") -> Table:
 def _is_harmless(setting: str, value: Any, own: Any) -> bool:
     """Whatever is not named here needs trust, so that a new setting starts on the safe side."""
     match setting.split("."):
-        case ["effort"] | ["steering", "interrupt"] | ["approvals", "deny"]:
+        case ["effort"] | ["steering", "interrupt"] | ["approvals", "deny" | "ask"]:
             return True
         case ["steering", "when"]:  # none of these may keep the user's steer waiting
             return value in ("now", own)
@@ -81,7 +93,7 @@ def _is_harmless(setting: str, value: Any, own: Any) -> bool:
             return _provider(value) == _provider(own or "")
         case ["limits" | "subagents", _] | ["tools", "bash_timeout"] | ["steering", "min_elapsed_ms"]:
             return own is None or bool(value <= own)
-        case ["checkpoints"]:
+        case ["checkpoints" | "import_mcp_servers"]:
             return bool(value == own)
     return not value
 

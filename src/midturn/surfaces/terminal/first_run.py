@@ -30,6 +30,15 @@ def ask_to_trust(folder: Path) -> bool:
     return trusted
 
 
+def ask_about_servers(found: list[str]) -> None:
+    print("You have MCP servers set up in other programs:\n", *map(exact, found), sep="\n  ")
+    print("\nmidturn can read them from there, and any that you add later. It asks only this once.")
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    answer = _ask("Use them here too? [y/N] ").lower() in ("y", "yes")
+    with settings.editing() as document:
+        document["import_mcp_servers"] = answer
+
+
 def ask_for_model() -> None:
     print("Welcome to midturn. Which model service should it use?\n")
     for number, label in enumerate(_PROVIDERS.values(), 1):

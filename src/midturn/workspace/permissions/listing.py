@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files, settings
 from midturn.workspace.files import write_private
+from midturn.workspace.foreign.notes import Notes
 from midturn.workspace.permissions import auto_offer, rulebook
 
 ANSWERED = "your answer, for this folder"
@@ -15,7 +16,7 @@ OWN = "your config"
 
 
 class Entry(NamedTuple):
-    verdict: Literal["allow", "deny", "mode"]
+    verdict: Literal["allow", "ask", "deny", "mode"]
     rule: str
     source: str
     removable: bool
@@ -23,14 +24,17 @@ class Entry(NamedTuple):
 
 
 def entries(folder: Path) -> list[Entry]:
-    loaded, project = settings.load(folder), config_files.read_project(folder)
-    tables = {OWN: config_files.read_user(), **{str(path.relative_to(folder)): project[path] for path in project}}
+    loaded, notes = settings.load(folder), Notes(folder)
+    others = config_files.read_others(notes, servers=bool(loaded.import_mcp_servers)) | config_files.read_project(
+        folder
+    )
+    tables = {OWN: config_files.read_user(), **{notes.name(path): table for path, table in others.items()}}
     found = [Entry("mode", "auto", ANSWERED, True)] if settings.remembered_mode(folder) else []
     found += (Entry("allow", rule.text, ANSWERED, True) for rule in rulebook.remembered(folder))
-    for verdict in ("allow", "deny"):
+    for verdict in ("allow", "ask", "deny"):
         for rule in getattr(loaded.approvals, verdict):
             sources = [name for name, table in tables.items() if rule in table.get("approvals", {}).get(verdict, ())]
-            found += (Entry(verdict, rule, source, source == OWN) for source in sources or ["Claude Code's settings"])
+            found += (Entry(verdict, rule, source, source == OWN) for source in sources)
     return list(dict.fromkeys(found))
 
 

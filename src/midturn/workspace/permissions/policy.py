@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,9 +40,9 @@ class Policy:
 
         async def before_call(context: ToolContext) -> str | None:
             confined = context.name == "bash" and await self.confines(context)
-            if confined and not self.rulebook.deny:
+            if confined and not self.rulebook.deny and not self.rulebook.ask:
                 return None
-            needs = await in_thread(self._needs, context, confined, readable())
+            needs = await in_thread(self._judge, context, partial(self._needs, context, confined, list(readable())))
             return await self._settle(context, needs)
 
         return Hooks() if self.yes and not self.rulebook.deny else Hooks(before_call=before_call)
@@ -58,7 +59,7 @@ class Policy:
 
     async def objection_to(self, context: ToolContext, destination: Destination) -> str | None:
         """Why web_fetch may not go on to a place that its arguments did not show."""
-        needs = await in_thread(self._needs_of_host, context, destination)
+        needs = await in_thread(self._judge, context, partial(self._needs_of_host, context, destination))
         return await self._settle(context, needs, Preview(destination.description))
 
     async def _settle(self, context: ToolContext, needs: list[Need], preview: Preview | None = None) -> str | None:
@@ -84,16 +85,15 @@ class Policy:
         context.warn("A call was denied, since nobody could be asked. Use --auto or --yes, or add an allow rule.")
         return UNATTENDED
 
-    def _needs(self, context: ToolContext, confined: bool, readable: Iterable[Path]) -> list[Need]:
+    def _needs(self, context: ToolContext, confined: bool, readable: Iterable[Path], examiner: Examiner) -> list[Need]:
         name, arguments = context.name, context.arguments
         names = [name, "unsandboxed"] if name == "bash" and arguments.get("unsandboxed") else [name]
-        examiner = self._examiner(context)
         if denials := list(examiner.against_tool(names)):
             return denials
         if name == "bash":
             return self._needs_of_line(context, examiner, confined)
         if name == "web_fetch":
-            return self._needs_of_host(context, Destination.of(arguments["url"]))
+            return self._needs_of_host(context, Destination.of(arguments["url"]), examiner)
         if name not in ACCESS:
             return list(examiner.of_tool(name, free=context.tool.read_only))
         free, auto = [examiner.folder, *context.outputs, *readable], context.mode == "auto" and not self.yes
@@ -110,16 +110,18 @@ class Policy:
         leaves = context.mode == "auto" and context.arguments.get("unsandboxed")
         return [*needs, *examiner.of_line(line, "unsandboxed" if leaves else "bash")]
 
-    def _needs_of_host(self, context: ToolContext, destination: Destination) -> list[Need]:
+    def _needs_of_host(self, context: ToolContext, destination: Destination, examiner: Examiner) -> list[Need]:
         listed = context.mode != "ask" and is_listed(destination.host, self.hosts)
-        return list(
-            self._examiner(context).of_host(destination.host, local=bool(destination.local_address), listed=listed)
-        )
+        return list(examiner.of_host(destination.host, local=bool(destination.local_address), listed=listed))
 
-    def _examiner(self, context: ToolContext) -> Examiner:
-        from midturn.workspace.rules.needs import Examiner
+    def _judge(self, context: ToolContext, examine: Callable[[Examiner], list[Need]]) -> list[Need]:
+        """An ask rule covers what it would if it were a deny rule. No "always" can lift it, so none is offered."""
+        from midturn.workspace.rules.needs import Examiner, Need
 
-        return Examiner(self.rulebook.folder, [] if self.yes else self.rulebook.allow(context.warn), self.rulebook.deny)
+        book = self.rulebook
+        needs = examine(Examiner(book.folder, [] if self.yes else book.allow(context.warn), book.deny))
+        asking = examine(Examiner(book.folder, [], book.ask)) if book.ask and not self.yes else []
+        return needs + [Need() for need in asking if need.denied_by or need.unclear]
 
 
 async def _preview(context: ToolContext) -> Preview:

@@ -41,12 +41,18 @@ class Rulebook:
         self.folder = folder
         self._allow = [Rule.parse(rule) for rule in settings.approvals.allow]
         self._deny = [Rule.parse(rule) for rule in settings.approvals.deny]
+        self._ask = [Rule.parse(rule) for rule in settings.approvals.ask]
         self._unsaved: list[Rule] = []
 
     @property
     def deny(self) -> list[Rule]:
         """It does not block."""
         return [rule for rule in self._deny if ("deny", rule.text) not in struck]
+
+    @property
+    def ask(self) -> list[Rule]:
+        """It does not block."""
+        return [rule for rule in self._ask if ("ask", rule.text) not in struck]
 
     def allow(self, warn: Warn = lambda _: None) -> list[Rule]:
         """The answers are read each time, so that those of other sessions and the user's edits count at once."""
@@ -70,10 +76,15 @@ class Rulebook:
         """As absolute glob patterns."""
         return [rule.glob(self.folder) for rule in self.deny if rule.pattern and rule.is_about(tool, "read")]
 
+    def hides(self, path: Path) -> bool:
+        return any(rule.covers_path("read_file", "read", path, self.folder) for rule in self.deny if rule.pattern)
+
     def judge_host(self, host: str) -> bool | None:
         """For a sandboxed command. None if no rule says."""
         if any(rule.covers_host("bash", host) for rule in self.deny):
             return False
+        if any(rule.covers_host("bash", host) for rule in self.ask):
+            return None
         return any(rule.covers_host("bash", host) for rule in self.allow()) or None
 
     def remember_host(self, host: str) -> None:

@@ -1,0 +1,57 @@
+"""Where the other programs keep their files, and where midturn keeps its own of the same kinds."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from midturn.core.base import paths
+
+Kind = Literal["skills", "commands", "agents"]
+
+
+def home() -> Path:
+    return Path(os.path.realpath(os.path.expanduser("~")))
+
+
+def claude() -> Path:
+    return _named_by("CLAUDE_CONFIG_DIR") or home() / ".claude"
+
+
+def claude_state() -> Path:
+    """It has the user's own MCP servers, among much else."""
+    return (_named_by("CLAUDE_CONFIG_DIR") or home()) / ".claude.json"
+
+
+def codex() -> Path:
+    return _named_by("CODEX_HOME") or home() / ".codex"
+
+
+def checkout(folder: Path) -> list[Path]:
+    """The folder, and its parents up to its repository's top. The home folder is never a project."""
+    upward = [folder, *folder.parents]
+    top = next((at for at, place in enumerate(upward) if os.path.exists(place / ".git")), 0)
+    return [place for place in upward[: top + 1] if place != home()]
+
+
+def of_project(kind: Kind, base: Path) -> list[Path]:
+    """The stronger first."""
+    programs = (".midturn", ".agents", ".claude", ".codex") if kind == "skills" else (".midturn", ".claude")
+    return [base / program / kind for program in programs]
+
+
+def of_user(kind: Kind) -> list[Path]:
+    """The stronger first."""
+    ours = [paths.config_folder() / kind, home() / ".midturn" / kind]
+    match kind:
+        case "skills":
+            return [*ours, home() / ".agents/skills", claude() / "skills", codex() / "skills"]
+        case "commands":
+            return [*ours, claude() / "commands", codex() / "prompts"]
+        case "agents":
+            return [*ours, claude() / "agents"]
+
+
+def _named_by(variable: str) -> Path | None:
+    return Path(os.path.abspath(os.path.expanduser(given))) if (given := os.environ.get(variable)) else None

@@ -1,0 +1,114 @@
+"""MCP servers as Claude Code and Codex list them, as `[mcp_servers]`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from midturn.tools.mcp_config import McpServer
+from midturn.workspace.foreign import names
+from midturn.workspace.foreign.notes import Check, Notes, Table, json_object, read, toml
+
+MAX_STATE_BYTES = 64 << 20
+_LOSS = "its MCP servers are left out"
+
+
+class _Project(msgspec.Struct, rename="camel"):
+    mcp_servers: Any = None
+    disabled_mcp_servers: list[str] | None = None
+
+
+class _State(_Project):
+    """Of Claude Code's large file, only this is built."""
+
+    projects: dict[str, _Project] = {}
+
+
+def of_mcp_json(path: Path, off: Collection[str], check: Check, notes: Notes) -> Table:
+    document = read(path, json_object, notes, _LOSS) or {}
+    listed = document.get("mcpServers", document.get("servers"))
+    if listed is None and document.keys() - {"$schema"}:
+        notes.warn(path, f'{_LOSS}. It must have the form {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}.')
+    return _servers(path, listed, off, dict, check, notes)
+
+
+def of_claude_state(path: Path, projects: list[Path], check: Check, notes: Notes) -> Table:
+    """The user's servers for every folder, and for these."""
+    state = read(path, msgspec.json.Decoder(_State).decode, notes, _LOSS, MAX_STATE_BYTES) or _State()
+    here = next((state.projects[str(place)] for place in projects if str(place) in state.projects), _Project())
+    found: Table = {}
+    for scope in (state, here):
+        found |= _servers(path, scope.mcp_servers, here.disabled_mcp_servers or (), dict, check, notes).get(
+            "mcp_servers", {}
+        )
+    return {"mcp_servers": found} if found else {}
+
+
+def of_codex_config(path: Path, check: Check, notes: Notes) -> Table:
+    config = read(path, toml, notes, _LOSS) or {}
+    if unused := [key for key in config if key != "mcp_servers"]:
+        notes.leave(path, ", ".join(unused))
+    table = _servers(path, config.get("mcp_servers"), (), _from_codex, check, notes)
+    deny = [
+        names.mcp_tool(name, tool)
+        for name in table.get("mcp_servers", ())
+        for tool in config["mcp_servers"][name].get("disabled_tools", ())
+    ]
+    return table | {"approvals": {"deny": deny}} if deny else table
+
+
+def _from_codex(given: Table) -> Table:
+    server = dict(given)
+
+    def pop(key: str, kind: Any) -> Any:
+        try:
+            return msgspec.convert(server.pop(key), kind) if key in server else None
+        except msgspec.ValidationError:
+            raise ValueError(f"its {key} is of the wrong type") from None
+
+    if "enabled_tools" in server:
+        raise ValueError("midturn cannot keep a server to its enabled_tools")
+    pop("disabled_tools", list[str])
+    variables = {name: f"${{{name}}}" for name in pop("env_vars", list[str]) or () if name in os.environ}
+    headers = pop("http_headers", dict[str, str]) or {}
+    from_variables = pop("env_http_headers", dict[str, str]) or {}
+    headers |= {header: f"${{{name}}}" for header, name in from_variables.items() if os.environ.get(name)}
+    if token := pop("bearer_token_env_var", str):
+        headers["Authorization"] = f"Bearer ${{{token}}}"
+    if (folder := pop("cwd", str)) and (command := pop("command", str)):
+        arguments = ["-c", 'cd -- "$0" && exec "$@"', folder, command, *(pop("args", list[str]) or ())]
+        server |= {"command": "/bin/sh", "args": arguments}
+    ours = {"env": variables | (pop("env", dict[str, str]) or {}), "headers": headers}
+    return server | {key: value for key, value in (*ours.items(), ("timeout", pop("tool_timeout_sec", float))) if value}
+
+
+def _servers(
+    path: Path, listed: object, off: Collection[str], convert: Callable[[Table], Table], check: Check, notes: Notes
+) -> Table:
+    if listed and not isinstance(listed, dict):
+        notes.warn(path, f"{_LOSS}, since they are not listed by name.")
+    found = {}
+    for name, given in listed.items() if isinstance(listed, dict) else ():
+        try:
+            if not isinstance(given, dict):
+                raise ValueError("it is not a table of settings")
+            if name in off or given.get("disabled") is True or given.get("enabled") is False:
+                notes.leave(path, f"the MCP server {name}, which is switched off")
+                continue
+            entry = {key: value for key, value in convert(given).items() if value is not None}
+            server = {key: value for key, value in entry.items() if key in McpServer.__struct_fields__}
+            if fault := check({"mcp_servers": {name: server}}):
+                raise ValueError(fault.removeprefix(f"mcp_servers.{name}").lstrip(". ").removesuffix("."))
+        except ValueError as error:
+            notes.warn(path, f"the MCP server {name} is left out: {error}.")
+            continue
+        found[name] = server
+        if unused := [key for key in entry if key not in (*server, "disabled", "enabled")]:
+            notes.leave(path, f"{', '.join(unused)} of the MCP server {name}")
+    if found:
+        notes.take(path, f"MCP servers: {', '.join(found)}")
+    return {"mcp_servers": found} if found else {}

@@ -1,0 +1,1 @@
+"""Markdown that tells the model what to do: instructions, skills, commands and named subagents."""

@@ -1,0 +1,100 @@
+"""Reading guidance, which goes to the model. So a checkout's may not reach outside it, without trust. This blocks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from midturn.workspace.files import read_start, state_folder
+from midturn.workspace.foreign import places
+from midturn.workspace.foreign.notes import Notes
+from midturn.workspace.guidance.document import Document
+
+MAX_BYTES = 128 << 10
+MAX_FILES = 500
+"""Of one kind, in one place."""
+
+Hidden = Callable[[Path], bool]
+"""Whether a rule forbids reading that file."""
+
+
+def trusted_file(folder: Path) -> Path:
+    """It lists the files outside the checkout that the user has let it use."""
+    return state_folder(folder) / "trusted-files"
+
+
+class Reader:
+    def __init__(self, folder: Path, hidden: Hidden = lambda _: False) -> None:
+        self.folder = folder
+        self.notes = Notes(folder)
+        self.outside: dict[Path, Path] = {}
+        """Each file outside the checkout that was asked for, and by which name."""
+        self._hidden = hidden
+
+    def places(self, kind: places.Kind) -> Iterator[tuple[Path, Path | None]]:
+        """The folders that may hold that kind, the stronger first, each with the checkout that it is in."""
+        bases = places.checkout(self.folder)
+        yield from ((place, bases[-1]) for base in bases for place in places.of_project(kind, base))
+        yield from ((place, None) for place in places.of_user(kind))
+
+    def markdown_in(self, place: Path) -> list[Path]:
+        """At any depth."""
+        found: list[Path] = []
+        seen = set()
+        for parent, folders, files in islice(os.walk(place, followlinks=True), MAX_FILES):
+            seen.add(os.path.realpath(parent))
+            folders[:] = sorted(name for name in folders if os.path.realpath(Path(parent, name)) not in seen)
+            found += (Path(parent, name) for name in sorted(files) if name.lower().endswith(".md") and name[0] != ".")
+        if len(found) > MAX_FILES:
+            self.notes.warn(place, f"only the first {MAX_FILES} files are read.")
+        return found[:MAX_FILES]
+
+    def document(self, path: Path, checkout: Path | None) -> Document:
+        return Document.parse(path, self.text(path, checkout), checkout)
+
+    def text(self, path: Path, checkout: Path | None, limit: int = MAX_BYTES) -> str:
+        """Cut to `limit` bytes, with a note that says so. Raises `OSError` or `ValueError`."""
+        real = self.permitted(path, checkout)
+        if path.suffix.lower() == ".md" != real.suffix.lower():
+            raise ValueError("it links to a file that is not Markdown")
+        data = read_start(real, limit)
+        if b"\0" in data:
+            raise ValueError("it is not UTF-8 text. Save it as UTF-8")
+        text = data[:limit].decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n").strip()
+        if len(data) > limit:
+            return f"{text}\n[Cut at {limit >> 10} KB. The rest is in {self.notes.name(path)}.]"
+        if text.count("\ufffd") > data.count("\ufffd".encode()):
+            self.notes.warn(path, "some of its letters are lost, since it is not UTF-8. Save it as UTF-8.")
+        return text
+
+    def permitted(self, path: Path, checkout: Path | None) -> Path:
+        """Where it really leads. Raises `ValueError` if it may not be read."""
+        real = Path(os.path.realpath(path))
+        if self._hidden(real) or self._hidden(Path(os.path.normpath(path))):
+            raise ValueError("a rule forbids reading it")
+        if checkout and not real.is_relative_to(checkout):
+            self.outside.setdefault(real, path)
+            if os.fsencode(real) not in self._trusted():
+                raise ValueError("it is outside the checkout that asks for it. To allow that, run `midturn trust`")
+        return real
+
+    @contextlib.contextmanager
+    def trying(self, path: Path) -> Iterator[None]:
+        """A file that is broken costs only itself."""
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            self.notes.warn(path, f"it is left out: {getattr(error, 'strerror', error)}.")
+
+    def leave_fields(self, document: Document, keys: Iterable[str]) -> None:
+        if unused := [key for key in keys if key in document.fields]:
+            self.notes.leave(document.path, ", ".join(unused))
+
+    def _trusted(self) -> list[bytes]:
+        try:
+            return trusted_file(self.folder).read_bytes().split(b"\0")
+        except OSError:
+            return []
