@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-live eval lint bench mutations
+.PHONY: run test proof test-live eval lint bench mutations
 
 run: .venv/.run
 	@$(BIN)/midturn $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
+
+proof: .venv/.dev
+	$(BIN)/pytest -n 3 --long tests/proof $(ARGS)
 
 test-live: .venv/.dev
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)

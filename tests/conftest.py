@@ -39,6 +39,12 @@ def home(tmp_path_factory, monkeypatch):
     return path
 
 
+@pytest.fixture
+def long(request):
+    """Whether a proof should run in full."""
+    return request.config.getoption("long")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("git") and not shutil.which("git"):
         pytest.skip("git is not installed")
@@ -46,8 +52,11 @@ def pytest_runtest_setup(item):
 
 def pytest_addoption(parser):
     parser.addoption("--promise", help="run only the tests of this promise of docs/contract.md, such as S3")
+    parser.addoption("--long", action="store_true", help="run the proofs in full, and not a sample of each")
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     if promise := config.getoption("promise"):
         items[:] = [item for item in items if promise in promises_of(item.function.__doc__)]

@@ -71,7 +71,7 @@ class Agent:
         self._is_tied_to_folder = checkpoints or folder != "." or not shared(store)
         folder = Path(folder).resolve()
         given_outright: dict[Literal["model", "effort"], object] = {"model": model, "effort": effort}
-        self._given = Setup(
+        self._setup = Setup(
             model=_model(model),
             fallback=None if fallback is None else _model(fallback),
             insists=[name for name, value in given_outright.items() if value is not None],
@@ -87,10 +87,6 @@ class Agent:
             checkpoints=checkpoints_for(folder) if checkpoints else None,
             transports=transports_for(store),
         )
-
-    @property
-    def _setup(self) -> Setup:
-        return self._given
 
     def session(
         self,

@@ -8,7 +8,7 @@ import re
 import typing
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -100,8 +100,8 @@ class CodingAgent(Agent):
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
 
-    @property
-    def _setup(self) -> Setup:
+    @cached_property
+    def _setup(self) -> Setup:  # type: ignore[override]
         return self._setup_for(self.folder, self.settings, self.model, self.settings.mcp_servers)
 
     def session_to_continue(self, asked: str | None, task: str | None) -> tuple[str | None, str | None]:

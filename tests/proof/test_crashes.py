@@ -7,7 +7,7 @@ import random
 
 import psutil
 import pytest
-from proof.turns import TURNS, agent_for
+from proof.turns import TURNS, agent_for, sampled
 
 from midturn import Agent, MemoryStore
 from midturn.core.journal import codec
@@ -53,12 +53,13 @@ def check_nothing_is_lost(session, records):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("turn", "wire"), list(zip(TURNS, WIRES, strict=True)))
-async def test_a_journal_cut_at_any_byte_opens_and_goes_on(turn, wire, caplog):
+async def test_a_journal_cut_at_any_byte_opens_and_goes_on(turn, wire, caplog, long):
     """O3, H1, H2"""
     caplog.set_level("ERROR", "midturn")
     data = await journal_of(turn, wire)
     records, _ = codec.decode(data)
-    for size in range(len(data) + 1):
+    line_ends = {at + near for at, byte in enumerate(data) if byte == ord("\n") for near in (0, 1)}
+    for size in sorted({*range(0, len(data), 1 if long else 37), *line_ends}):
         whole = records[: data[: size + 1].count(b"\n")]
         torn = size and b"\n" not in data[size - 1 : size + 1]
         store, model = store_with(data[:size]), ScriptedModel()
@@ -70,8 +71,7 @@ async def test_a_journal_cut_at_any_byte_opens_and_goes_on(turn, wire, caplog):
         assert (reread[: len(whole)], damaged) == (whole, bool(torn)) and reread[-1].reason == "done"
 
 
-@pytest.mark.parametrize("turn", TURNS)
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(("turn", "wire"), sampled(TURNS, WIRES))
 async def test_every_wire_accepts_the_history_whichever_record_is_gone(turn, wire):
     """O3, H1"""
     lines = (await journal_of(turn, wire)).splitlines(keepends=True)
@@ -92,7 +92,7 @@ def working_in(folder):
                 yield process
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.long] * (n > 1)) for n in range(20)])
 def test_kill_9_under_a_flow_of_messages(seed, home, tmp_path):
     """O3, M2: ten kills of one session for each seed."""
     chance, numbers = random.Random(seed), itertools.count()

@@ -6,7 +6,7 @@ import dataclasses
 import os
 
 import pytest
-from proof.turns import TURNS, agent_for
+from proof.turns import TURNS, agent_for, sampled
 
 from midturn import Agent, Steering
 from midturn.core.base import leases
@@ -16,13 +16,11 @@ from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool
 from support.model_server import WIRES, ModelServer
 
-ACTIONS = ["stop", "steer", "follow_up", "question", "close"]
+ACTIONS = ["steer", "follow_up", "stop", "question", "close"]
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("action", ACTIONS)
-@pytest.mark.parametrize("turn", TURNS)
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(("wire", "turn", "action"), sampled(WIRES, TURNS, ACTIONS))
 async def test_every_cut_point(wire, turn, action, monkeypatch):
     """S1, M2, H1, H2, O1: the server also fails the test if a request breaks its wire's rules."""
     monkeypatch.setattr(Pace, "is_due", lambda _: True)  # a point after each event, though they come in one packet
@@ -34,7 +32,9 @@ async def test_every_cut_point(wire, turn, action, monkeypatch):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("action", ["stop", "steer", "close"])
+@pytest.mark.parametrize(
+    "action", ["stop", *(pytest.param(each, marks=pytest.mark.long) for each in ("steer", "close"))]
+)
 async def test_every_cut_point_of_a_real_command(action, tmp_path):
     """S3, H2"""
 

@@ -1,6 +1,9 @@
 """Scripted turns that between them use every part of the loop. A script answers from the history alone."""
 
 import asyncio
+import itertools
+
+import pytest
 
 from midturn import Agent, Hooks, Steering, ToolContext, tool
 from midturn.tools.agents import agent_tools
@@ -69,3 +72,13 @@ def agent_for(server, wire, **options):
     server.requests.clear()
     hooks, steering = Hooks(before_call=ask_first), Steering(min_elapsed_ms=0)
     return Agent(server.model(wire), tools=TOOLS, hooks=hooks, steering=steering, **options)
+
+
+def sampled(*axes):
+    """Every combination. The short run has the fewest that use every value: all the axes go round in step."""
+    cases = []
+    for places in itertools.product(*(range(len(axis)) for axis in axes)):
+        short = any(places == tuple(n % len(axis) for axis in axes) for n in range(max(map(len, axes))))
+        values = (list(axis)[at] for axis, at in zip(axes, places, strict=True))
+        cases.append(pytest.param(*values, marks=[] if short else [pytest.mark.long]))
+    return cases
