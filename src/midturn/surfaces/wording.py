@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
+from typing import Literal
 
 from midturn.core.types import events as e
 from midturn.core.types.messages import Cut, Message, Mode, Outcome, Todo, When
@@ -35,7 +36,7 @@ MODES: dict[Mode, str] = {
 }
 YES = "--yes approves every call"
 PLAN_CHOICES: dict[Mode, str] = {"auto": "Go on in auto mode", "ask": "Go on, asking first", "plan": "Keep planning"}
-AUTO_OFFERS = {
+AUTO_OFFERS: dict[Literal["folder", "everywhere"], str] = {
     "folder": "yes, and use auto mode in this folder",
     "everywhere": "yes, and use auto mode from now on",
 }

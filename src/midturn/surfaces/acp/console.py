@@ -94,7 +94,7 @@ def command_in(prompt: Prompt) -> table.Command | None:
 def announcement(entries: list[table.Entry]) -> schema.AvailableCommandsUpdate:
     commands = []
     for entry in entries:
-        hint = entry.takes if entry.own else entry.takes.strip("[]").lower()
+        hint = entry.takes if entry.own else entry.takes.removeprefix("[").removesuffix("]").lower()
         takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
         commands.append(schema.AvailableCommand(name=entry.name, description=entry.about, input=takes))
     return schema.AvailableCommandsUpdate(session_update="available_commands_update", available_commands=commands)

@@ -58,7 +58,7 @@ async def output(console: Console, number: str) -> None:
 
 def _results(records: list[e.Record]) -> list[e.CallEnded | e.JobEnded]:
     """The latest first. A job that ended while its call still waited is listed once."""
-    calls = [record for record in records if isinstance(record, e.CallEnded)]
+    calls = [record for record in records if isinstance(record, e.CallEnded) and record.name != "todo_write"]
     told = {call.job_id for call in calls if call.result.outcome != "detached"}
     jobs = [record for record in records if isinstance(record, e.JobEnded) and record.job_id not in told]
     results: list[e.CallEnded | e.JobEnded] = [*calls, *jobs]

@@ -42,6 +42,9 @@ COMMANDS = {
     "mode": Command("choices.mode", "[ask|auto|plan]", "change what runs without asking"),
     "plan": Command("choices.plan", "[on|off]", "read-only plan mode"),
     "go": Command("choices.go", "[auto|ask]", "have the finished plan carried out", works=True),
+    "permissions": Command(
+        "permissions.permissions", "[remove [RULE]]", "list the allow and deny rules, or remove one"
+    ),
     "model": Command("choices.model", "[PROVIDER:NAME]", "change the model, from the next step"),
     "effort": Command("choices.effort", "[LEVEL]", "change the reasoning effort"),
     "undo": Command("timeline.undo", "", "put files and conversation back by one turn"),

@@ -10,8 +10,10 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
+from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.core.types.messages import Mode
 from midturn.core.types.view import Answer, Approval, View
 from midturn.surfaces import wording
@@ -33,6 +35,7 @@ from midturn.surfaces.terminal.lines import (
 )
 from midturn.surfaces.terminal.stage import Stage
 from midturn.surfaces.text import exact, one_line
+from midturn.workspace.permissions import auto_offer
 
 PANEL_ROWS = 28
 PAGE_ROWS = 200
@@ -82,6 +85,8 @@ class Asking:
         self._selected: int | None = None
         self._pages: _Pages | None = None
         self._plan_put_off: object = None
+        self._auto_due: dict[str, bool] = {}
+        """By folder: whether auto mode is still to be offered."""
 
     @property
     def approval_shown(self) -> str | None:
@@ -118,7 +123,34 @@ class Asking:
 
     async def _answer(self, id: str, answer: Answer) -> None:
         self.draft_was_cut = False
+        offered = self._offers_auto(view := self._stage.session.view())
         await self._stage.session.answer(id, answer)
+        if offered:
+            await self._settle_auto(view.folder, "no")
+
+    async def _go_auto(self, id: str, where: Literal["folder", "everywhere"]) -> None:
+        session = self._stage.session
+        await session.set_mode("auto")
+        await session.answer(id, "yes")
+        await self._settle_auto(session.view().folder, where)
+        back = "/permissions" if where == "folder" else "`mode` in your config"
+        key = self._stage.keymap.label("plan")
+        self._stage.say(f"Auto mode: {wording.MODES['auto']}. {key} changes it here, and {back} for new sessions.")
+
+    def _offers_auto(self, view: View) -> bool:
+        if view.mode != "ask" or view.yes:
+            return False
+        if view.folder not in self._auto_due:
+            self._auto_due[view.folder] = False
+            self._stage.spawn(self._check_auto, view.folder)
+        return self._auto_due[view.folder]
+
+    async def _check_auto(self, folder: str) -> None:
+        self._auto_due[folder] = await in_thread(auto_offer.is_due, Path(folder))
+
+    async def _settle_auto(self, folder: str, answer: Literal["folder", "everywhere", "no"]) -> None:
+        self._auto_due[folder] = False
+        await in_thread_to_the_end(auto_offer.settle, Path(folder), answer)
 
     async def _go_on(self, mode: Mode) -> None:
         if mode == "plan":
@@ -130,7 +162,7 @@ class Asking:
 
     def rows(self, view: View, room: int) -> list[Line]:
         """Keys answer only what these rows have shown."""
-        if view.approval and not self._stage.dialog:
+        if view.approval and view.approval == self._stage.approval_reached and not self._stage.dialog:
             return self._approval_rows(view.approval, view, room)
         if view.plan_ready and view.status == "idle" and not self._stage.dialog and self._plan() != self._plan_put_off:
             return self._plan_rows(view)
@@ -158,7 +190,7 @@ class Asking:
 
     def _approval_rows(self, approval: Approval, view: View, room: int) -> list[Line]:
         columns, pages = self._stage.screen.width, self._pages
-        options = self._answers(approval)
+        options = self._answers(approval, view)
         if not (pages and pages.approval == approval):
             detail = list(islice(blocks.approval_detail(approval, columns - 2), PANEL_ROWS))
             self._put(approval.id, options, approval)
@@ -172,18 +204,22 @@ class Asking:
         self._put(approval.id, options, approval)
         where: Line = [(DIM, "(shown in full above)")]
         if pages.more:
-            size = wording.count(approval.detail.count("\n"), "line")
-            where = [(YELLOW, f"Only the start of {size} is above. {self._stage.keymap.label('more')} shows more.")]
+            size, key = wording.count(approval.detail.count("\n"), "line"), self._stage.keymap.label("more")
+            where = [(YELLOW, f"The diff has {size}, and only its start is above. {key} shows more.")]
         return self._panel(approval, view, list(wrap(where, columns - 2)), titled=True)
 
-    def _answers(self, approval: Approval) -> list[_Option]:
+    def _answers(self, approval: Approval, view: View) -> list[_Option]:
         answer = partial(self._answer, approval.id)
         options = [_Option("y", "yes", partial(answer, "yes"))]
         if approval.rule:
             options.append(
                 _Option("a", f"always allow {exact(approval.rule)} in this folder", partial(answer, "always"))
             )
-        return [*options, _Option("n", "no", partial(answer, "no"))]
+        options.append(_Option("n", "no", partial(answer, "no")))
+        if self._offers_auto(view):
+            for where, label in wording.AUTO_OFFERS.items():
+                options.append(_Option("", label, partial(self._go_auto, approval.id, where)))
+        return options
 
     def _panel(self, approval: Approval, view: View, detail: list[Line], *, titled: bool = False) -> list[Line]:
         stage = self._stage

@@ -44,7 +44,7 @@ GUTTER: Line = [(DIM, "  │ ")]
 _COLOURS: dict[Outcome, str] = {"ok": GREEN, "error": RED, "unknown": RED, "detached": CYAN}
 _TODO_STYLES = {"pending": "", "in_progress": styled(BOLD, CYAN), "completed": DIM}
 _LOOKUPS = ("read_file", "grep", "glob")
-_SILENT = ("write_file", "edit_file", "skill", "send_message", "todo_write")
+_SILENT = ("write_file", "edit_file", "skill", "send_message")
 _AGENTS = ("sub_agent", "workflow")
 
 
@@ -66,6 +66,8 @@ def message(sent: Message, columns: int) -> Iterator[Line]:
 
 def call(ended: CallEnded, folder: str, columns: int, *, diff_seen: bool) -> Iterator[Line]:
     outcome, text = ended.result.outcome, ended.result.text
+    if ended.name == "todo_write" and outcome == "ok":  # the list itself is on show
+        return iter(())
     remark: Line = [] if outcome == "ok" else [(_colour(outcome), f" · {wording.OUTCOMES[outcome]}")]
     body: list[Line] = []
     if outcome == "detached":
@@ -75,7 +77,7 @@ def call(ended: CallEnded, folder: str, columns: int, *, diff_seen: bool) -> Ite
     elif outcome == "ok" and ended.name in _LOOKUPS:
         lines = text.rstrip().count("\n") + 1
         remark = [(DIM, f" · {wording.count(lines, 'line') if lines > 1 else one_line(text)[:40]}")]
-    elif outcome != "not_started" and not (outcome == "ok" and ended.name in _SILENT):
+    elif outcome != "not_started" and ended.cause != "refusal" and not (outcome == "ok" and ended.name in _SILENT):
         body = _output(_printed(ended), outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
     title = one_line(wording.title(ended.name, ended.title, folder))
     return _block(outcome, [(BOLD, ended.name), ("", f" {title}".rstrip()), *remark], body, columns)
@@ -110,7 +112,7 @@ def table(title: str, rows: Sequence[tuple[str, ...]], columns: int) -> Iterator
         if width_of(mark) > sum(rooms) + 2:
             yield from fold(mark, columns)
             mark = [("", " " * (sum(rooms) + 2))]
-        yield from hang(wrap([("", last)], max(columns - width_of(mark), 2)), mark) if last else [mark]
+        yield from hang(wrap([("", last)], max(columns - width_of(mark), 2)), mark) if last else [_trimmed(mark)]
     yield GAP
 
 
@@ -129,6 +131,10 @@ def approval_detail(approval: Approval, columns: int) -> Iterator[Line]:
 def diff(text: str, columns: int, *, names: bool = True) -> Iterator[Line]:
     for line in diff_lines(_diff_source(text), names=names):
         yield from _folded_diff(line, columns) if line else [GAP]
+
+
+def _trimmed(line: Line) -> Line:
+    return [*line[:-1], (line[-1][0], line[-1][1].rstrip())]
 
 
 def _block(outcome: Outcome, heading: Line, body: list[Line], columns: int) -> Iterator[Line]:

@@ -28,7 +28,9 @@ class Painter:
 
     def _paint(self) -> None:
         stage, screen = self._stage, self._stage.screen
-        screen.measure()
+        if unsettled := screen.measure():
+            stage.redraw(unsettled)
+            return
         view, columns = stage.session.view(), screen.width
         box, (row, column) = self._box(view)
         below = self._below(view, screen.rows - len(box) - 2)

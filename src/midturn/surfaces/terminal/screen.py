@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import termios
+import time
 from itertools import groupby
 from operator import itemgetter
 
@@ -17,6 +18,8 @@ from midturn.surfaces.text import plain
 
 BACKLOG_LINES = 200
 """Whoever prints waits once this many lines are undrawn, so a slow terminal costs neither memory nor time."""
+SETTLE_SECONDS = 0.35
+"""While a window is dragged, tmux rewraps at once but tells its size only four times a second."""
 
 _PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
 _KITTY_QUERY, _KITTY_ON, _KITTY_OFF = "\x1b[?u", "\x1b[>1u", "\x1b[<u"
@@ -42,6 +45,7 @@ class Screen:
         self._live: list[Line] = []
         self._cursor = (0, 0)
         self._stale = True
+        self._resized: float | None = None
         self.measure()
 
     # Modes
@@ -76,17 +80,15 @@ class Screen:
 
     # Drawing
 
-    def measure(self) -> None:
-        """Notice a new size. Terminals rewrap their rows when narrowed, which moves the cursor away from the top."""
+    def measure(self) -> float:
+        """Notice a new size. Returns how long to wait before drawing, since it may still be changing."""
         with contextlib.suppress(OSError):
             size = os.get_terminal_size(self._output)
             columns, rows = size.columns or 80, size.lines or 24
             if (columns, rows) != (self.columns, self.rows):
-                row, column = self._cursor
-                above = sum(max(-(-width_of(line) // columns), 1) for line in self._live[:row])
-                self._cursor = (above + column // columns, 0)
-                self._live, self._stale = [], True
                 self.columns, self.rows = columns, rows
+                self._resized = time.monotonic() if self._live else None
+        return 0 if self._resized is None else max(self._resized + SETTLE_SECONDS - time.monotonic(), 0)
 
     @property
     def width(self) -> int:
@@ -109,6 +111,8 @@ class Screen:
 
     def draw(self, live: list[Line], cursor: tuple[int, int]) -> None:
         """Make a frame of the lines printed since the last one, and these rows below them."""
+        if self._resized is not None:
+            self._find_cursor()
         if not self._printed and not self._stale and (live, cursor) == (self._live, self._cursor):
             return
         frame = [_FRAME_START, "\r", _up(self._cursor[0])]
@@ -126,6 +130,13 @@ class Screen:
         frame += ["\r", _up(last - cursor[0]), f"\x1b[{cursor[1]}C" if cursor[1] else "", _FRAME_END]
         self.send("".join(frame))
         self._printed, self._live, self._cursor, self._stale = [], live, cursor, False
+
+    def _find_cursor(self) -> None:
+        """Terminals rewrap their rows when narrowed, which moves the cursor away from the top of the live ones."""
+        row, column = self._cursor
+        above = sum(max(-(-width_of(line) // self.columns), 1) for line in self._live[:row])
+        self._cursor = (above + column // self.columns, 0)
+        self._live, self._stale, self._resized = [], True, None
 
     def clear(self) -> None:
         self.send("\x1b[H\x1b[2J")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 
 import anyio
 
 from midturn.core.base.threads import in_thread
 from midturn.core.types import events as e
+from midturn.core.types.view import View
 from midturn.surfaces import wording
 from midturn.surfaces.host import Host
 from midturn.surfaces.terminal import desktop
@@ -50,12 +51,13 @@ class Viewer:
         title = [(BOLD, "midturn"), (DIM, f"  session {view.id} · {one_line(wording.folder(view.folder))}")]
         for line in (GAP, clip(title, stage.screen.width), GAP):
             stage.screen.print(line)
-        stage.tasks.start_soon(self._follow, session.transcript(), view.warnings, session.events(view.seq))
+        stage.tasks.start_soon(self._follow, session.transcript(), view, session.events(view.seq))
 
-    async def _follow(self, past: list[e.Record], warnings: Iterable[str], events: AsyncIterator[e.Event]) -> None:
+    async def _follow(self, past: list[e.Record], view: View, events: AsyncIterator[e.Event]) -> None:
         stage = self._stage
         await stage.show(stage.transcript.recent(past))
-        for warning in warnings:
+        stage.approval_reached = view.approval
+        for warning in view.warnings:
             stage.say(warning, YELLOW, "!")
         async for event in events:
             self._notice(event)
@@ -71,6 +73,7 @@ class Viewer:
                 if event.seconds >= LONG_TURN_SECONDS and event.reason != "stopped":
                     self._notify("The turn has ended")
             case e.ApprovalAsked():
+                self._stage.approval_reached = event.approval
                 self._notify("A call needs your approval")
             case e.QuestionAsked():
                 self._stage.spawn(in_thread, load_parser)
