@@ -3,7 +3,7 @@
 import pytest
 
 from support.model_server import Gate, Reply, call
-from support.terminal import ENTER, TAB, UP
+from support.terminal import DOWN, ENTER, SHIFT_TAB, TAB, UP, ctrl
 
 
 @pytest.fixture
@@ -75,3 +75,72 @@ def test_a_diff_is_shown_in_colour_and_a_long_one_whole(start, tmp_path):
     terminal.submit("y")
     terminal.wait_for("ALL-DONE")
     assert (tmp_path / "new.txt").read_text() == content
+
+
+def test_the_chord_approves_but_not_while_it_would_bring_back_a_draft(held, server, tmp_path):
+    """A1"""
+    ask(held)
+    held.press("a draft" + ctrl("u"))
+    held.wait_until_gone("Ctrl+Y allows")
+    held.press(ctrl("y"))
+    held.wait_for(lambda: held.box == "a draft")
+    assert len(server.requests) == 1
+    held.press("\x7f" * len("a draft"))
+    held.wait_for(lambda: (tmp_path / "marker").exists() or not held.press(ctrl("y")))
+
+
+def test_enter_picks_nothing_until_the_list_is_entered_and_typing_leaves_it(held, server, tmp_path):
+    """A1"""
+    ask(held)
+    held.submit("")
+    held.press(DOWN)
+    held.wait_for("› y yes")
+    held.submit("x\x7f")
+    held.wait_until_gone("›")
+    assert len(server.requests) == 1
+    held.submit(DOWN * 3)
+    assert server.wait_for_request(2).results[0].startswith("Denied") and not (tmp_path / "marker").exists()
+
+
+def test_the_first_approval_offers_auto_mode_which_the_next_run_starts_in(held, start, tmp_path):
+    ask(held)
+    held.wait_for("auto mode in this folder")
+    assert "always allow bash(touch" in held.screen
+    held.submit(DOWN * 4)
+    held.wait_for(lambda: "ALL-DONE" in held.text and "for new sessions" in " ".join(held.text.split()))
+    assert (tmp_path / "marker").exists() and start(args=()).status.startswith("auto mode")
+
+
+def test_an_approval_is_shown_again_when_its_session_is_reopened(held, start, tmp_path):
+    ask(held)
+    assert held.exit() == 0
+    again = start(args=("-c",))
+    again.wait_for("$ touch marker")
+    again.submit("y")
+    again.wait_for("ALL-DONE")
+    assert (tmp_path / "marker").exists()
+
+
+def test_a_huge_diff_comes_a_page_at_a_time(start):
+    terminal = start(call("write_file", path="new.txt", content="".join(f"row {n}\n" for n in range(6000))), args=())
+    terminal.submit("go")
+    terminal.wait_for("PageDown shows more")
+    assert "+ row 150\n" in terminal.text and "+ row 250\n" not in terminal.text
+    terminal.press("\x1b[6~")
+    terminal.wait_for("+ row 350\n")
+
+
+def test_shift_tab_goes_round_the_modes_and_a_finished_plan_is_put_to_the_user(start, server):
+    terminal = start("PLAN-ONE", "PLAN-TWO", args=())
+    assert terminal.status.startswith("ask mode")
+    for mode in ("Auto", "Plan"):
+        terminal.press(SHIFT_TAB)
+        terminal.wait_for(f"{mode} mode:")
+    terminal.submit("think")
+    terminal.wait_for("Carry out this plan?")
+    terminal.submit(DOWN * 3)
+    terminal.wait_until_gone("Carry out this plan?")
+    terminal.submit("think again")
+    terminal.wait_for(lambda: "PLAN-TWO" in terminal.screen and "Carry out this plan?" in terminal.screen)
+    terminal.submit(DOWN * 2)
+    terminal.wait_for(lambda: "ALL-DONE" in terminal.screen and terminal.status.startswith("ask mode"))

@@ -137,3 +137,16 @@ def test_help_names_every_command(start):
     terminal = start()
     run(terminal, "/help", "!COMMAND")
     assert all(f"/{name}" in terminal.text for name in COMMANDS)
+
+
+def test_the_to_do_list_stays_in_sight_until_it_is_done(start):
+    def todos(*statuses):
+        return call("todo_write", todos=[{"content": f"item {n}", "status": s} for n, s in enumerate(statuses)])
+
+    gate = Gate()
+    terminal = start(todos("completed", "in_progress"), Reply(gate, todos("completed", "completed")))
+    terminal.submit("go")
+    terminal.wait_for("✓ item 0\n  ▸ item 1")
+    gate.open()
+    terminal.wait_for("ALL-DONE")
+    assert terminal.text.count("item 1") == terminal.text.count("✓ item 1") == 1

@@ -1,6 +1,7 @@
 """The input box."""
 
 import base64
+import os
 
 from support.terminal import ENTER, ESC, TAB, UP, ctrl
 
@@ -87,3 +88,16 @@ def test_a_message_past_the_limit_is_refused_and_kept(start, server):
     terminal.press(ENTER)
     terminal.wait_for(lambda: "the limit is 2,000,000" in terminal.text and terminal.box == "[2,000,001 characters]")
     assert not server.requests
+
+
+def test_an_image_is_pasted_from_the_clipboard_and_backspace_takes_it_away(start, server, tmp_path):
+    (tmp_path / "shot.png").write_bytes(PNG)
+    (paste := tmp_path / "wl-paste").write_text(f"#!/bin/sh\ncat {tmp_path}/shot.png\n")
+    paste.chmod(0o755)
+    terminal = start(env={"WAYLAND_DISPLAY": "none", "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    for shown in ("[image 1]", "[image 1][image 2]"):
+        terminal.press(ctrl("v"))
+        terminal.wait_for(lambda: terminal.box == shown)  # noqa: B023
+    terminal.submit("\x7f is broken")
+    request = server.wait_for_request(1)
+    assert "[image 1] is broken" in request.last_user_text and request.raw.count(base64.b64encode(PNG)) == 1
