@@ -287,7 +287,7 @@ async def test_a_command_that_suspends_its_keeper_still_has_a_result(bench):
 
 @pytest.mark.git
 async def test_git_waits_for_no_editor_pager_or_password(bench, monkeypatch):
-    for name in ("EDITOR", "GIT_EDITOR", "GIT_PAGER", "GIT_ASKPASS", "SSH_ASKPASS"):
+    for name in ("EDITOR", "GIT_EDITOR", "GIT_PAGER", "GIT_ASKPASS", "SSH_ASKPASS", "VSCODE_GIT_ASKPASS_MAIN"):
         monkeypatch.setenv(name, "sleep 600 #")
     await bench.use("bash", command="git init -q; git config user.name A; git config user.email a@example.invalid")
     assert "empty commit message" in (await bench.use("bash", command="touch a; git add a; git commit")).text
@@ -295,6 +295,11 @@ async def test_git_waits_for_no_editor_pager_or_password(bench, monkeypatch):
     assert (await bench.use("bash", command=amend)).text == "first"
     password = await bench.use("bash", command="echo url=https://example.invalid | git credential fill")
     assert "prompts disabled" in password.text
+
+
+async def test_a_scripts_own_askpass_stays(bench, monkeypatch):
+    monkeypatch.setenv("GIT_ASKPASS", "/ci/token.sh")
+    assert (await bench.use("bash", command="echo $GIT_ASKPASS")).text == "/ci/token.sh"
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ UNATTENDED = {
     "GH_PAGER": "cat",
     "MANPAGER": "cat",
     "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",  # also overrides core.askPass. Credential helpers still answer.
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
@@ -38,7 +37,9 @@ def for_commands(hidden_variables: Collection[str], keys: Collection[str]) -> di
     kept = {name: value for name, value in os.environb.items() if name not in names}
     for key in map(to_bytes, keys):
         kept = {name: value for name, value in kept.items() if not _holds(name, value, key)}
-    return kept | encoded(UNATTENDED)
+    # A script may hand git its token through GIT_ASKPASS. VS Code's asks a person, as core.askPass would.
+    askpass = b"" if b"VSCODE_GIT_ASKPASS_MAIN" in kept else kept.get(b"GIT_ASKPASS", b"")
+    return kept | encoded(UNATTENDED) | {b"GIT_ASKPASS": askpass}
 
 
 def encoded(variables: Mapping[str, str]) -> dict[bytes, bytes]:
