@@ -99,6 +99,7 @@ class CodingAgent(Agent):
         self._has_opened = False
         self.model = self._model_for(self.settings)
         self._supervisors: dict[frozenset[str], Supervisor] = {}
+        self._mcp: dict[str, McpToolbox] = {}
 
     @cached_property
     def _setup(self) -> Setup:  # type: ignore[override]
@@ -114,6 +115,9 @@ class CodingAgent(Agent):
             if listing.title:
                 return listing.id, task
         raise NotFound("There is no session to continue in this folder. Start one by leaving out -c.")
+
+    def mcp(self, session: Session) -> McpToolbox | None:
+        return self._mcp.get(session.id)
 
     def open(
         self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
@@ -173,6 +177,7 @@ class CodingAgent(Agent):
         bash.only_looks = policy.only_looks
         mcp = _mcp_toolbox(servers, supervisor, folder)
         toolbox = WorkspaceToolbox(folder, settings, supervisor, policy, [bash], mcp, options.tools)
+        expand = partial(expansion.expand, folder=folder, hidden=rules.hides)
         flags: dict[Literal["model", "effort", "mode"], object]
         flags = {"model": options.model or self._given_model, "effort": options.effort, "mode": options.mode}
         return Setup(
@@ -186,7 +191,7 @@ class CodingAgent(Agent):
             system=toolbox.system_prompt if options.system_prompt is None else options.system_prompt,
             tools=[bash],  # `!command` works before any request
             only=options.tools,
-            expand=partial(expansion.expand, folder=folder, hidden=rules.hides),
+            expand=partial(mcp.expand, otherwise=expand) if mcp else expand,
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
@@ -201,9 +206,23 @@ class CodingAgent(Agent):
             yes=options.yes,
             refusal_halts=True,
             checkpoints=checkpoints_for(folder) if settings.checkpoints else None,
-            resources=[supervisor.attach, sandbox.attach, toolbox.attach, *([mcp.attach] if mcp else [])],
+            resources=[
+                supervisor.attach,
+                sandbox.attach,
+                toolbox.attach,
+                *([partial(self._attach_mcp, mcp)] if mcp else []),
+            ],
             transports=transports_for(self.store),
         )
+
+    @contextlib.asynccontextmanager
+    async def _attach_mcp(self, mcp: McpToolbox, session: Session) -> AsyncIterator[None]:
+        async with mcp.attach(session):
+            self._mcp[session.id] = mcp
+            try:
+                yield
+            finally:
+                del self._mcp[session.id]
 
     def _supervisor(self, variables: set[str], keys: set[str]) -> Supervisor:
         hidden = frozenset(variables | keys)

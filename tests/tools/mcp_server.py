@@ -27,6 +27,12 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
+@server.prompt()
+def review(topic: str, tone: str = "") -> str:
+    """Review something."""
+    return f"Review {topic} and @secret.txt: {tone}"
+
+
 @server.tool()
 def pid() -> int:
     return os.getpid()

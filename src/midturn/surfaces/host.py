@@ -5,18 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from midturn.core.session.session import Session
 from midturn.core.types.store import Store
 from midturn.tools.mcp_config import McpServer
 from midturn.workspace.settings import Settings
 
+if TYPE_CHECKING:
+    from midturn.tools.mcp import McpToolbox
+
 
 class Host(Protocol):
     folder: Path
     store: Store
     settings: Settings
+
+    def mcp(self, session: Session) -> McpToolbox | None:
+        """Its MCP servers, if it has any."""
 
     def open(
         self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None

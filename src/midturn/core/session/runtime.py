@@ -51,6 +51,8 @@ class Runtime:
         above = parent.runtime if parent else None
         self.loop = asyncio.get_running_loop()
         self.setup, self.journal, self.state, self.parent = setup, journal, journal.state, parent
+        if above:  # a key that turns up later is then hidden in all of them
+            journal.secrets = above.journal.secrets
         self.top: Runtime = above.top if above else self
         """Its mode, its approvals and its checkpoints serve every subagent below it."""
         self.children: dict[int, Runtime] = {}

@@ -360,6 +360,10 @@ class Session:
         """Show the user a warning, once."""
         self._journal.warn(text)
 
+    def hide(self, *keys: str) -> None:
+        """Mask these from now on, as the model's key is, here and in subagents."""
+        self._journal.secrets.add(keys)
+
     # Ownership
 
     def handle(self) -> Handle:

@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from midturn.tools.mcp.connection import Connection
-from midturn.tools.mcp.protocol import MAX_LINE_BYTES, Answer, Call, Cancel, News, Open, Order
+from midturn.tools.mcp.protocol import MAX_LINE_BYTES, Answer, Cancel, News, Open, Order, Request
 
 
 async def serve() -> None:
@@ -27,25 +27,26 @@ async def serve() -> None:
         else:
             writer.write(line)
 
-    async def perform(call: Call) -> None:
+    async def perform(call: Request) -> None:
         with calls[call.id] as scope:
             if not scope.cancel_called:
-                say(await connections[call.server].call(call))
+                say(await connections[call.server].perform(call))
         del calls[call.id]
 
     async with anyio.create_task_group() as tasks:
         with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
             while True:
                 match msgspec.json.decode(await reader.readuntil(), type=Order):
-                    case Open(servers, folder):
-                        for name, server in servers.items():
-                            connections[name] = Connection(name, server, os.fsdecode(folder), say)
+                    case Open() as opening:
+                        for name in opening.servers:
+                            connections[name] = Connection(name, opening, say)
                             tasks.start_soon(connections[name].keep)
-                    case Call() as call:
+                    case Cancel(id):
+                        if id in calls:
+                            calls[id].cancel()
+                    case call:
                         calls[call.id] = anyio.CancelScope()
                         tasks.start_soon(perform, call)
-                    case Cancel(id) if id in calls:
-                        calls[id].cancel()
         tasks.cancel_scope.cancel()
 
 

@@ -8,7 +8,6 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
 
 import anyio
 import msgspec
@@ -19,14 +18,15 @@ from midturn.core.work.output import Output
 from midturn.tools.mcp.protocol import (
     MAX_LINE_BYTES,
     Answer,
-    Call,
     Cancel,
     Catalogue,
     Failed,
+    Keys,
     News,
     Open,
     Order,
     Progress,
+    Request,
 )
 from midturn.tools.processes.supervisor import Supervisor
 
@@ -37,7 +37,7 @@ FAREWELL_SECONDS = 0.25
 class Link:
     """Orders can be sent from the first instant. They wait until the bridge is there."""
 
-    def __init__(self, opening: Open, on_news: Callable[[Catalogue | Failed], None]) -> None:
+    def __init__(self, opening: Open, on_news: Callable[[Catalogue | Failed | Keys], None]) -> None:
         self.failure: str | None = None
         self._opening = opening
         self._on_news = on_news
@@ -47,16 +47,17 @@ class Link:
         self._ids = itertools.count()
         self._heard = False
 
-    async def call(
-        self, server: str, tool: str, arguments: dict[str, Any], on_progress: Callable[[str], Awaitable[None]]
+    async def ask(
+        self, request: Callable[[int], Request], on_progress: Callable[[str], Awaitable[None]] | None = None
     ) -> Answer:
-        """Cancelling this tells the server, and waits for nothing."""
+        """`request` is given its id. Cancelling this tells the server, and waits for nothing."""
         id = next(self._ids)
         replies = self._calls[id] = asyncio.Queue()
-        self._orders.put_nowait(Call(id, server, tool, arguments))
+        self._orders.put_nowait(request(id))
         try:
             while isinstance(reply := await replies.get(), Progress):
-                await on_progress(reply.text)
+                if on_progress:
+                    await on_progress(reply.text)
         except BaseException:
             self._orders.put_nowait(Cancel(id))
             raise
@@ -103,7 +104,7 @@ class Link:
 
     def _receive(self, news: News) -> None:
         self._heard = True
-        if isinstance(news, Catalogue | Failed):
+        if isinstance(news, Catalogue | Failed | Keys):
             self._on_news(news)
         elif news.id in self._calls:  # else it was cancelled, and this comes too late
             self._calls[news.id].put_nowait(news)

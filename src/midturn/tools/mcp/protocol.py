@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -16,10 +16,14 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 MAX_NAME = 64
 MAX_SERVER_NAME = 32
 
+Action = Literal["login", "logout", "reconnect"]
+
 
 class Open(Struct, tag=True):
     servers: dict[str, McpServer]
     folder: bytes
+    logins: bytes
+    """The folder for OAuth's tokens."""
 
 
 class Call(Struct, tag=True):
@@ -30,13 +34,42 @@ class Call(Struct, tag=True):
     arguments: dict[str, Any]
 
 
+class GetPrompt(Struct, tag=True):
+    id: int
+    server: str
+    name: str
+    text: str
+    """What the user typed after the name."""
+
+
+class Manage(Struct, tag=True):
+    """A login's `Progress` is the address for the user to open."""
+
+    id: int
+    server: str
+    action: Action
+
+
 class Cancel(Struct, tag=True):
     id: int
+
+
+class Prompt(Struct):
+    name: str
+    takes: str
+    about: str
 
 
 class Catalogue(Struct, tag=True):
     server: str
     tools: list[ToolSpec]
+    prompts: list[Prompt]
+
+
+class Keys(Struct, tag=True):
+    """Tokens that must be masked from now on."""
+
+    keys: list[str]
 
 
 class Failed(Struct, tag=True):
@@ -56,8 +89,9 @@ class Answer(Struct, tag=True):
     failed: bool = False
 
 
-Order = Open | Call | Cancel
-News = Catalogue | Failed | Progress | Answer
+Request = Call | GetPrompt | Manage
+Order = Open | Request | Cancel
+News = Catalogue | Failed | Keys | Progress | Answer
 
 
 def prefix(server: str) -> str:

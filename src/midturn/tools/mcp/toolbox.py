@@ -1,23 +1,26 @@
-"""A session's MCP tools: which ones the model is offered, and when."""
+"""A session's MCP servers: which tools the model is offered and when, their prompts, and their logins."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
-from midturn.core.base.errors import ToolError
+from midturn.core.base import paths
+from midturn.core.base.errors import Invalid, NotFound, ToolError
 from midturn.core.base.signal import Signal
 from midturn.core.journal import notes
 from midturn.core.types.model import ToolSpec
+from midturn.core.types.setup import Expanded
 from midturn.core.types.tool import Tool, ToolContext
 from midturn.tools.mcp.link import Link
-from midturn.tools.mcp.protocol import Catalogue, Failed, Open, prefix
+from midturn.tools.mcp.protocol import Action, Call, Catalogue, Failed, GetPrompt, Keys, Manage, Open, Prompt, prefix
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 
@@ -26,6 +29,19 @@ if TYPE_CHECKING:
 
 CATALOGUE_SECONDS = 10.0
 """From the session's opening. A request made later does not wait for a server."""
+PROMPT_SECONDS = 60
+
+Expand = Callable[[str], Awaitable[Expanded]]
+
+
+class Standing(NamedTuple):
+    """How it is with one server."""
+
+    name: str
+    connected: bool
+    trouble: str | None
+    """With neither, it is still starting."""
+    tools: int
 
 
 class McpToolbox:
@@ -40,6 +56,8 @@ class McpToolbox:
         self._folder = folder
         self._link: Link | None = None
         self._tools: dict[str, list[Tool]] = {}
+        self._latest: dict[str, Catalogue | Failed] = {}
+        self._logins: dict[str, anyio.CancelScope] = {}
         self._awaited = set(servers)
         self._deadline = 0.0
         self._changed = Signal()
@@ -65,33 +83,106 @@ class McpToolbox:
     async def call(self, server: str, context: ToolContext) -> object:
         seconds = self._servers[server].timeout
         with anyio.move_on_after(seconds):
-            answer = await self._connected().call(server, context.name, context.arguments, context.write)
+            link = self._connected()
+            answer = await link.ask(lambda id: Call(id, server, context.name, context.arguments), context.write)
             if answer.failed:
                 raise ToolError(answer.text or "The tool failed, and did not say why.")
             return [answer.text, *answer.images] if answer.images else answer.text
         known = notes.so_far(context.so_far())
         raise ToolError(f"Timed out after {seconds:g} s, and was cancelled. It may have had effects.\n{known}")
 
+    def prompts(self) -> list[Prompt]:
+        """Those that have arrived."""
+        known = (self._latest.get(server) for server in self._servers)
+        return [prompt for news in known if isinstance(news, Catalogue) for prompt in news.prompts]
+
+    async def expand(self, text: str, otherwise: Expand) -> Expanded:
+        """`/mcp__SERVER__PROMPT` becomes that prompt. An `@path` in it stays a word: a server is not the user."""
+        line = re.fullmatch(r"/(mcp__[\w-]+)(?:\s+(.*))?", text.rstrip(), re.S)
+        if not line or not (server := next((s for s in self._servers if line[1].startswith(prefix(s))), None)):
+            return await otherwise(text)
+        with anyio.move_on_after(PROMPT_SECONDS):
+            answer = await self._connected().ask(lambda id: GetPrompt(id, server, line[1], line[2] or ""))
+            if answer.failed or not answer.text.strip():
+                raise Invalid(f"/{line[1]} was not sent: {answer.text.strip() or 'it has no text.'}")
+            return Expanded(answer.text, answer.images)
+        raise Invalid(f"/{line[1]} was not sent: its MCP server did not answer in {PROMPT_SECONDS} s.")
+
+    def standings(self) -> list[Standing]:
+        def standing(server: str, news: Catalogue | Failed | None) -> Standing:
+            trouble = news.reason if isinstance(news, Failed) else None
+            return Standing(server, isinstance(news, Catalogue), trouble, len(self._tools.get(server, ())))
+
+        return [standing(server, self._latest.get(server)) for server in self._servers]
+
+    async def manage(self, server: str, action: Action, show: Callable[[str], Awaitable[None]] | None = None) -> None:
+        """Returns once there is a new connection. Raises `NotFound` and `Invalid`."""
+        if server not in self._servers:
+            raise NotFound(f"There is no MCP server {server!r}. /mcp lists them.")
+        self._reported.add(server)  # the caller will tell the user
+        try:
+            answer = await self._connected().ask(lambda id: Manage(id, server, action), show)
+        finally:
+            self._reported.discard(server)
+        if answer.failed:
+            raise Invalid(f"The {action} of the MCP server {server!r} failed: {answer.text}")
+
+    async def begin_login(self, server: str) -> str:
+        """The address for the user to open. The login goes on by itself, in place of any earlier one."""
+        begun: list[str | Invalid | NotFound] = []
+
+        async def show(url: str) -> None:
+            begun.append(url)
+            self._changed.fire()
+
+        async def log_in(scope: anyio.CancelScope) -> None:
+            try:
+                with scope:
+                    await self.manage(server, "login", show)
+                    self._session.warn(f"You are logged in to the MCP server {server!r}.")
+            except (Invalid, NotFound) as error:
+                self._session.warn(str(error)) if begun else begun.append(error)
+            finally:
+                begun.append(Invalid("The login was called off."))
+                self._changed.fire()
+
+        self._logins.get(server, anyio.CancelScope()).cancel()
+        self._logins[server] = anyio.CancelScope()
+        self._tasks.start_soon(log_in, self._logins[server], name="midturn: an MCP login")
+        await self._changed.until(lambda: begun)
+        if isinstance(begun[0], str):
+            return begun[0]
+        raise begun[0]
+
     def _recall(self, session: Session) -> None:
         """A reopened session offers the tools that it had, so that its next request extends its last, at once."""
         offered = session.request().tools
         for server in self._servers:
             if specs := [spec for spec in offered if spec.name.startswith(prefix(server))]:
-                self._hear(Catalogue(server, specs))
+                self._offer(server, specs)
+                self._awaited.discard(server)
 
     def _connected(self) -> Link:
         if not self._link or self._link.failure:
-            self._link = Link(Open(self._servers, os.fsencode(self._folder)), self._hear)
+            logins = os.path.abspath(paths.data_folder() / "mcp")
+            self._link = Link(Open(self._servers, os.fsencode(self._folder), os.fsencode(logins)), self._hear)
             self._tasks.start_soon(self._link.run, self._supervisor, name="midturn: the MCP bridge")
         return self._link
 
-    def _hear(self, news: Catalogue | Failed) -> None:
+    def _hear(self, news: Catalogue | Failed | Keys) -> None:
+        if isinstance(news, Keys):
+            self._session.hide(*news.keys)
+            return
+        self._latest[news.server] = news
         if isinstance(news, Catalogue):
-            self._tools[news.server] = [_McpTool(self, news.server, spec) for spec in news.tools]
+            self._offer(news.server, news.tools)
         else:
             self._report(news.server, f"is not available: {news.reason}")
         self._awaited.discard(news.server)
         self._changed.fire()
+
+    def _offer(self, server: str, specs: list[ToolSpec]) -> None:
+        self._tools[server] = [_McpTool(self, server, spec) for spec in specs]
 
     def _report(self, server: str, trouble: str) -> None:
         if server not in self._reported and not self._session.closed:
