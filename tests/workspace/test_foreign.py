@@ -2,14 +2,19 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given
+from hypothesis import settings as options
+from hypothesis import strategies as st
 
 from midturn.testing import call
 from midturn.workspace import settings, trust
 from midturn.workspace.files import state_folder
 from midturn.workspace.foreign.notes import Notes
+from midturn.workspace.permissions.rulebook import Rulebook
 
 CLAUDE = ".claude/settings.json"
 
@@ -123,3 +128,39 @@ def test_the_users_servers_are_taken_once_they_have_said_so(folder, put, configu
         5,
     )
     assert loaded.approvals.deny == ("mcp__c__drop",) and not settings.servers_on_offer(loaded, folder)
+
+
+KEYS = st.sampled_from(
+    [
+        "permissions",
+        "deny",
+        "allow",
+        "hooks",
+        "mcpServers",
+        "projects",
+        "disabledMcpjsonServers",
+        "command",
+        "args",
+        "env",
+    ]
+)
+RULES = st.builds(
+    "{}({})".format, st.sampled_from(["Bash", "Read", "WebFetch", "mcp__a"]), st.text("a */~'\\[\0\ud800:")
+)
+VALUES = st.recursive(
+    st.none() | st.floats() | KEYS | RULES,
+    lambda some: st.lists(some, max_size=3) | st.dictionaries(KEYS, some, max_size=3),
+)
+
+
+@options(deadline=None, max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(VALUES, st.lists(RULES, max_size=3))
+def test_no_file_of_another_program_stops_the_start(folder, put, configure, anything, rules):
+    configure("import_mcp_servers = true")
+    put(CLAUDE, json.dumps(anything))
+    put(".claude/settings.local.json", permissions(allow=rules, deny=rules, ask=anything))
+    put(".mcp.json", json.dumps({"mcpServers": {"a": anything}}))
+    put(Path.home() / ".claude.json", json.dumps({"mcpServers": anything, "projects": {str(folder): anything}}))
+    trust.grant(folder)
+    loaded = settings.load(folder)
+    assert not loaded.untrusted and all(map(os.path.isabs, Rulebook(loaded, folder).unreadable()))

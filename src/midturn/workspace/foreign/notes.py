@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from midturn.workspace.files import printable, read_start
 from midturn.workspace.foreign import places
@@ -60,16 +63,15 @@ def read(path: Path, parse: Callable[[str], Any], notes: Notes, loss: str, limit
     return None
 
 
-def json_object(text: str) -> Table:
-    import json
-
+def json_object(text: str, shape: Any = Table) -> Any:
     try:
-        document = json.loads(text)
-    except ValueError as error:
-        raise ValueError(f"it is not valid JSON, which has no comments or last commas. {error}") from None
-    if not isinstance(document, dict):
-        raise ValueError("it must be a JSON object, in {braces}")
-    return document
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"it has another form than it should. {error}") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
+        raise ValueError(f"line {line} is not valid JSON, which has no comments or last commas") from None
 
 
 def toml(text: str) -> Table:

@@ -71,6 +71,8 @@ def _approvals(path: Path, entries: list[_Entry], check: Check, notes: Notes) ->
     for verdict, written, translate in entries:
         try:
             rules = translate()
+            if not all(rule.replace("\n", "").isprintable() for rule in rules):
+                raise ValueError("it has a character that cannot be seen")
             if fault := check({"approvals": {verdict: rules}}):
                 raise ValueError(fault.partition(": ")[2].removesuffix("."))
         except ValueError as error:

@@ -17,15 +17,11 @@ MAX_STATE_BYTES = 64 << 20
 _LOSS = "its MCP servers are left out"
 
 
-class _Project(msgspec.Struct, rename="camel"):
-    mcp_servers: Any = None
-    disabled_mcp_servers: list[str] | None = None
-
-
-class _State(_Project):
+class _State(msgspec.Struct, rename="camel"):
     """Of Claude Code's large file, only this is built."""
 
-    projects: dict[str, _Project] = {}
+    mcp_servers: Any = None
+    projects: dict[str, msgspec.Raw] = {}
 
 
 def of_mcp_json(path: Path, off: Collection[str], check: Check, notes: Notes) -> Table:
@@ -38,13 +34,17 @@ def of_mcp_json(path: Path, off: Collection[str], check: Check, notes: Notes) ->
 
 def of_claude_state(path: Path, projects: list[Path], check: Check, notes: Notes) -> Table:
     """The user's servers for every folder, and for these."""
-    state = read(path, msgspec.json.Decoder(_State).decode, notes, _LOSS, MAX_STATE_BYTES) or _State()
-    here = next((state.projects[str(place)] for place in projects if str(place) in state.projects), _Project())
+
+    def parse(text: str) -> tuple[Any, Table]:
+        state = json_object(text, _State)
+        here = next((state.projects[str(place)] for place in projects if str(place) in state.projects), b"{}")
+        return state.mcp_servers, json_object(bytes(here).decode())
+
+    everywhere, here = read(path, parse, notes, _LOSS, MAX_STATE_BYTES) or (None, {})
+    off = listed if isinstance(listed := here.get("disabledMcpServers"), list) else []
     found: Table = {}
-    for scope in (state, here):
-        found |= _servers(path, scope.mcp_servers, here.disabled_mcp_servers or (), dict, check, notes).get(
-            "mcp_servers", {}
-        )
+    for scope in (everywhere, here.get("mcpServers")):
+        found |= _servers(path, scope, off, dict, check, notes).get("mcp_servers", {})
     return {"mcp_servers": found} if found else {}
 
 
