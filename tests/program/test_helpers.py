@@ -13,6 +13,16 @@ def test_doctor_makes_one_request_and_reports_what_is_wrong(run, server):
     assert done.returncode == 1 and "FAIL model" in done.stdout and "refused the key" in done.stdout
 
 
+def test_doctor_lists_what_was_taken_from_other_programs_and_what_was_not(run, tmp_path):
+    (tmp_path / ".claude/commands").mkdir(parents=True)
+    (tmp_path / ".claude/commands/fix.md").write_text("Fix it")
+    (tmp_path / ".claude/settings.json").write_text('{"hooks": {}, "permissions": {"deny": ["Read(a)"]}}')
+    (tmp_path / ".mcp.json").write_text("{,}")
+    done = run("doctor")
+    told = ("/fix", "rules: 1 deny", "not used  .claude/settings.json: hooks", "line 1 is not valid JSON")
+    assert done.returncode == 0 and all(words in done.stdout for words in told), done.stdout
+
+
 def test_trust_lets_a_checkout_allow_commands_until_it_is_revoked(run, server, tmp_path):
     """A4"""
     (tmp_path / ".midturn").mkdir()

@@ -68,8 +68,9 @@ async def test_a_checkout_reaches_nothing_outside_itself_until_that_is_trusted(a
 
 async def test_instructions_for_a_part_come_once_with_its_first_file_and_again_after_an_undo(agent, put):
     put("src/AGENTS.md", "NESTED")
+    put("node_modules/a/AGENTS.md", "NESTED")
     put(".claude/rules/types.md", '---\npaths:\n  - "src/**/*.{ts,tsx}"\n  - **/*.vue\n---\nTYPED')
-    reads = [call("read_file", path=str(put(name, "x"))) for name in ("a.ts", "src/a.py", "src/b/c.ts")]
+    reads = [call("read_file", path=str(put(name, "x"))) for name in ("node_modules/a/a.ts", "src/a.py", "src/b/c.ts")]
     async with agent() as driver:
 
         async def comes_with(read):

@@ -1,6 +1,7 @@
 """Before there is a model, or trust."""
 
 import stat
+from pathlib import Path
 
 from support.model_server import KEY, MODEL, call
 from support.terminal import ENTER, ESC, Terminal
@@ -46,6 +47,17 @@ def test_a_checkouts_hook_runs_only_once_the_folder_is_trusted(start, tmp_path):
         terminal.submit("go")
         terminal.wait_for("ALL-DONE")
         assert (tmp_path / "hooked").exists() == runs
+
+
+def test_the_users_servers_in_other_programs_are_offered_once(start, home):
+    (Path.home() / ".claude.json").write_text('{"mcpServers": {"notes": {"command": "true"}}}')
+    terminal = start(ready=False)
+    terminal.wait_for("Use them here too?")
+    assert "~/.claude.json: notes" in terminal.text
+    terminal.submit("n")
+    terminal.wait_for(lambda: terminal.status)
+    assert "import_mcp_servers = false" in (home / "config.toml").read_text()
+    assert "Use them" not in start().text
 
 
 def test_the_demo_needs_no_key_and_leaves_nothing(home, tmp_path):

@@ -35,8 +35,11 @@ def ask_about_servers(found: list[str]) -> None:
     print("\nmidturn can read them from there, and any that you add later. It asks only this once.")
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     answer = _ask("Use them here too? [y/N] ").lower() in ("y", "yes")
-    with settings.editing() as document:
-        document["import_mcp_servers"] = answer
+    try:
+        with settings.editing() as document:
+            document["import_mcp_servers"] = answer
+    except SetupError as error:
+        print(f"They are left out. {exact(str(error))}")
 
 
 def ask_for_model() -> None:

@@ -13,7 +13,7 @@ from midturn.core.base.errors import ToolError
 from midturn.tools.sandbox.memo import Memo
 from midturn.tools.sandbox.repositories import Repositories
 
-SETTINGS = (".midturn", ".mcp.json", ".claude")
+SETTINGS = (".midturn", ".mcp.json", ".claude", ".codex")
 
 CREDENTIALS = {
     "~": ".ssh .gnupg .aws .azure .kube .oci .netrc .git-credentials .pypirc .pgpass .my.cnf .vault-token .s3cfg "

@@ -40,7 +40,8 @@ def of_claude_state(path: Path, projects: list[Path], check: Check, notes: Notes
         here = next((state.projects[str(place)] for place in projects if str(place) in state.projects), b"{}")
         return state.mcp_servers, json_object(bytes(here).decode())
 
-    everywhere, here = read(path, parse, notes, _LOSS, MAX_STATE_BYTES) or (None, {})
+    parsed: tuple[Any, Table] = read(path, parse, notes, _LOSS, MAX_STATE_BYTES) or (None, {})
+    everywhere, here = parsed
     off = listed if isinstance(listed := here.get("disabledMcpServers"), list) else []
     found: Table = {}
     for scope in (everywhere, here.get("mcpServers")):

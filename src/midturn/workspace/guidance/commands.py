@@ -54,9 +54,8 @@ def named(name: str, reader: Reader) -> OwnCommand | None:
     commands = {command.name: command for command in find(reader, skills.find(reader))}
     files = [path for called, path, _ in _files(reader) if called == name][:1]
     files += (path for path, _ in skills.files(reader) if path.parent.name == name and name not in commands)
-    starts = tuple(f"{reader.notes.name(path)}: it is left out" for path in files)
-    if broken := [warning for warning in reader.notes.warnings if warning.startswith(starts)]:
-        raise Invalid(f"/{name} was not sent. {broken[0]}")
+    if broken := next((path for path in files if path in reader.broken), None):
+        raise Invalid(f"/{name} was not sent, because of {reader.notes.name(broken)}: {reader.broken[broken]}.")
     short = [command for command in commands.values() if command.name.endswith(f":{name}")]
     return commands.get(name) or (short[0] if len(short) == 1 else None)
 

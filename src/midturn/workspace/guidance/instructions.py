@@ -20,6 +20,8 @@ MAX_TOTAL = 256 << 10
 MAX_HOPS = 5
 
 _MAIN = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
+_INSTALLED = {"node_modules", "site-packages"}
+"""What a dependency tells its own developers is no instruction of the user's."""
 _IMPORT = re.compile(
     r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`|<!--.*?(?:-->|\Z)|(?<![^\s(*_])@((?:\\ |[^\s\0`])+)", re.S | re.M
 )
@@ -76,7 +78,7 @@ def above(file: Path, reader: Reader) -> list[Instruction]:
     """Those of the folders between ours and that file."""
     found, top = _Found(reader), [reader.folder, *places.checkout(reader.folder)][-1]
     for place in reversed(file.parents):
-        if reader.folder in place.parents:
+        if reader.folder in place.parents and _INSTALLED.isdisjoint(place.relative_to(reader.folder).parts):
             found.folder(place, top)
     return found.all
 

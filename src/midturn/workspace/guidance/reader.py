@@ -32,6 +32,7 @@ class Reader:
         self.notes = Notes(folder)
         self.outside: dict[Path, Path] = {}
         """Each file outside the checkout that was asked for, and by which name."""
+        self.broken: dict[Path, str] = {}
         self._hidden = hidden
 
     def places(self, kind: places.Kind) -> Iterator[tuple[Path, Path | None]]:
@@ -87,7 +88,8 @@ class Reader:
         try:
             yield
         except (OSError, ValueError) as error:
-            self.notes.warn(path, f"it is left out: {getattr(error, 'strerror', error)}.")
+            self.broken[path] = str(getattr(error, "strerror", error))
+            self.notes.warn(path, f"it is left out: {self.broken[path]}.")
 
     def leave_fields(self, document: Document, keys: Iterable[str]) -> None:
         if unused := [key for key in keys if key in document.fields]:

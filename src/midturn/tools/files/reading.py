@@ -1,0 +1,101 @@
+"""read_file."""
+
+from __future__ import annotations
+
+import binascii
+import io
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta
+
+from midturn.core.base.errors import ToolError
+from midturn.core.base.threads import in_thread
+from midturn.core.types.function import tool
+from midturn.core.types.images import image_type
+from midturn.core.types.messages import Image
+from midturn.core.types.tool import ToolContext
+from midturn.tools.editing import diffs, disk, losses, names
+from midturn.tools.files.common import ALL, Known, Seen, explained, locate, missing
+
+DEFAULT_LINES = 2_000
+MAX_CHARACTERS = 50_000
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that any service takes
+BLOCK_BYTES = 64 * 1024
+
+
+@tool(on_steer="interrupt", read_only=True)
+async def read_file(
+    context: ToolContext,
+    path: str,
+    offset: Annotated[int, Meta(ge=0)] = 1,
+    limit: Annotated[int, Meta(ge=1)] = DEFAULT_LINES,
+) -> str | Image:
+    """Read a text file, with each line's number and a tab before it, look at an image, or list a folder.
+
+    Args:
+        offset: The first line, counted from 1.
+        limit: How many lines.
+    """
+    seen, offset = context.local(Seen).by_model, max(offset, 1)
+    with explained("read", path):
+        real, now, result = await in_thread(_read, context, path, offset, limit)
+    if now:
+        before = seen[real].lines_read if real in seen and seen[real].hash == now.hash else 0
+        seen[real] = Known(now.hash, max(before, now.lines_read) if offset <= before + 1 else before)
+    return result
+
+
+def _read(context: ToolContext, path: str, offset: int, limit: int) -> tuple[Path, Known | None, str | Image]:
+    real = locate(context.folder, path)
+    if real.is_dir():
+        return real, None, f"{path} is a folder, with:\n{names.listing(real) or '(nothing)'}"
+    if not real.exists():
+        raise missing(context, real, f"Paths start from {names.printable(str(context.folder))}.")
+    with disk.open_regular(real) as file:
+        data = file.read(disk.MAX_BYTES + 1)
+        if media_type := image_type(data):
+            if len(data) > MAX_IMAGE_BYTES:
+                raise ToolError(f"{path} is an image over the limit of {MAX_IMAGE_BYTES:,} bytes. Make a smaller copy.")
+            return real, Known(hash(data), ALL), Image(media_type, binascii.b2a_base64(data, newline=False).decode())
+        if b"\0" in data[:BLOCK_BYTES]:
+            raise ToolError(f"{path} is binary or UTF-16. Look at it with a command, such as file, xxd or iconv.")
+        whole = len(data) <= disk.MAX_BYTES
+        source = io.BytesIO(data) if whole else file
+        source.seek(len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0)
+        text, lines_read = _numbered(source, offset, limit, diffs.line_count(data) if whole else None, context.mask)
+        return real, Known(hash(data), lines_read) if whole else None, text
+
+
+def _numbered(
+    source: BinaryIO, offset: int, limit: int, total: int | None, mask: Callable[[str], str]
+) -> tuple[str, int]:
+    """The lines, and the number of the last one before anything is left out."""
+    out: list[str] = []
+    room, number, whole_to = MAX_CHARACTERS, 0, ALL
+    for number, line in enumerate(_line_starts(source), 1):
+        if number < offset:
+            continue
+        text = mask(diffs.shown(line.removesuffix(b"\n").removesuffix(b"\r")))  # before a cut can split a key
+        if len(text) > losses.MAX_LINE_CHARACTERS:
+            text, whole_to = text[: losses.MAX_LINE_CHARACTERS] + losses.LINE_CUT, min(whole_to, number - 1)
+        text = f"{number}\t{text}"
+        if len(out) == limit or (room := room - len(text) - 1) < 0:
+            of = f" of {total}" if total else ""
+            out.append(f"[Lines {offset} to {number - 1}{of}. Go on with offset={number}.]")
+            whole_to = min(whole_to, number - 1)
+            break
+        out.append(text)
+    if number and not out:
+        raise ToolError(f"The file ends at line {number}, before offset {offset}.")
+    return "\n".join(out) or "(an empty file)", whole_to
+
+
+def _line_starts(source: BinaryIO) -> Iterator[bytes]:
+    """Each line, or as much of it as could ever be shown."""
+    while line := source.readline(BLOCK_BYTES):
+        yield line
+        while line and not line.endswith(b"\n"):
+            line = source.readline(BLOCK_BYTES)
