@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 from midturn.core.base.errors import SetupError
-from midturn.core.base.secrets import storable
+from midturn.core.base.secrets import Secrets, storable
 from midturn.core.journal.file_store import FileStore
+from midturn.core.journal.state import State
 from midturn.core.session.lifecycle import open_session
 from midturn.core.session.opening import Opening, as_entry
 from midturn.core.session.session import Session
+from midturn.core.session.timeline import diff_of
 from midturn.core.types.checkpoints import Checkpoints
 from midturn.core.types.function import FunctionTool
 from midturn.core.types.hooks import Hooks
@@ -141,7 +143,11 @@ class Agent:
         def open(opening: Opening) -> AbstractAsyncContextManager[Session]:
             return self._open(opening, deps=deps, model=model(dict(opening.metadata or {})) if model else None)
 
-        return Node(open, _peers(self.store), idle_seconds=idle_seconds, takes=self._takes)
+        return Node(open, _peers(self.store), idle_seconds=idle_seconds, takes=self._takes, diff=self._stored_diff)
+
+    async def _stored_diff(self, state: State) -> str:
+        diff = await diff_of(state, checkpoints_for(Path(state.created.folder)))
+        return Secrets([*self._setup.secrets, *self._setup.model.secrets]).mask(diff)
 
     def _takes(self, listing: Listing) -> bool:
         """Whether to go on, unasked, with a session that another process has left. Programs share the default store."""

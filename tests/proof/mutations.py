@@ -68,6 +68,12 @@ MUTATIONS = {
         "self._feed.hold_from(self._unwritten[0].record.seq, alarm=",
         "self._feed.hold_from(None, alarm=",
     ),
+    "U1": ("workspace/checkpoints/restore.py", "if on_disk(root, path, id_of) != version:", "if False:"),
+    "U2": ("workspace/checkpoints/activity.py", "if line.by == but:", "if True:"),
+    "U3": ("workspace/checkpoints/planning.py", "for step in steps if step.sure]", "for step in steps]"),
+    "U4": ("core/session/timeline.py", "        if shown.stale:\n", "        if False:\n"),
+    "U5": ("workspace/checkpoints/blame.py", " or (self._began < since.at and when < since.at)", ""),
+    "U6": ("core/journal/state.py", "self.conversation.half_done = record", "pass"),
     "A1": ("surfaces/terminal/controls.py", 'if key.name not in ("text", "backspace") or', "if"),
     "A2": ("core/work/output.py", "self._secrets.mask_stream(self._held + data)", 'data, b""'),
     "A3": (

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from midturn.core.base.errors import ToolError
+from midturn.core.base.secrets import Secrets
 from midturn.core.types.events import CallEnded, JobEnded, OutputDelta
 from midturn.core.work import output
 from midturn.tools.processes.supervisor import Supervisor
@@ -244,6 +245,18 @@ async def test_a_flood_takes_bounded_memory_and_disk(bench, monkeypatch):
         tracemalloc.stop()
     assert peak < 10_000_000 and text.endswith("END")
     assert os.path.getsize(re.search(r"The first 1,000,000 bytes are in (.*)\]", text)[1]) == 1_000_000
+
+
+async def test_saved_outputs_have_a_total_and_the_oldest_go_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(output, "TOTAL_BYTES", 350_000)
+    monkeypatch.setattr(output, "ROOM_BYTES", 100_000)
+    outputs = [output.Output(tmp_path / f"session-{number % 2}", Secrets()) for number in range(5)]
+    for age, each in enumerate(outputs):
+        await each.write(b"x" * 100_000)
+        os.utime(each.where().split()[-1], (age, age))
+    assert [os.path.exists(each.where().split()[-1]) for each in outputs] == [False, False, True, True, True]
+    await outputs[0].write(b"more")
+    assert not outputs[0].where()
 
 
 async def test_an_endless_flood_can_be_stopped(bench):

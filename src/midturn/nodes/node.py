@@ -20,8 +20,9 @@ from midturn.core.base.ids import new_id
 from midturn.core.base.signal import Signal
 from midturn.core.base.threads import in_thread
 from midturn.core.journal import views
+from midturn.core.journal.state import State
 from midturn.core.journal.views import Stored
-from midturn.core.session.commands import Command, Look, Receipt, Send
+from midturn.core.session.commands import Command, Diff, Look, Receipt, Send
 from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
 from midturn.core.types.store import Listing
@@ -32,6 +33,7 @@ from midturn.nodes.peers import Peers, Whereabouts
 log = logging.getLogger("midturn")
 T = TypeVar("T")
 Open = Callable[[Opening], AbstractAsyncContextManager[Session]]
+DiffOf = Callable[[State], Awaitable[str]]
 
 MAX_IDLE = 256
 """Past this many idle sessions, the oldest is let go before its time."""
@@ -50,12 +52,14 @@ class _Place:
 
 
 class Node:
-    def __init__(self, open: Open, peers: Peers, *, idle_seconds: float, takes: Callable[[Listing], bool]) -> None:
+    def __init__(
+        self, open: Open, peers: Peers, *, idle_seconds: float, takes: Callable[[Listing], bool], diff: DiffOf
+    ) -> None:
         """`takes` says whether this node can go on with a session as well as any other. It may block."""
         self.peers = peers
         self.phase: Literal["new", "serving", "draining", "closed"] = "new"
         self.changed = Signal()
-        self._open, self._idle_seconds, self._takes = open, idle_seconds, takes
+        self._open, self._idle_seconds, self._takes, self._diff = open, idle_seconds, takes, diff
         self._places: dict[str, _Place] = {}
         self._keepers: dict[asyncio.Task[None], _Place] = {}
         self._watch: asyncio.Task[None] | None = None
@@ -114,13 +118,15 @@ class Node:
         return owner.session.id
 
     async def execute(self, id: str, command: Command) -> Receipt:
-        """The owner's receipt. A session that has no owner gets one."""
+        """The owner's receipt. A session that has no owner gets one, unless it is only asked for its diff."""
         if isinstance(command, Send) and command.id is None:
             command = msgspec.structs.replace(command, id=new_id())  # so that it can go to a second owner
 
         async def attempt() -> Receipt:
             if not isinstance(command, BRAKES):
                 self.peers.require_store()
+            if isinstance(command, Diff) and isinstance(found := await self.find(id), Whereabouts):
+                return {"diff": await self._diff((await self.read(found)).state)}
             return await (await self._reach(Opening(id))).execute(command)
 
         return await self._wherever(attempt)

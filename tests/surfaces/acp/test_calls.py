@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -55,6 +56,26 @@ def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_pat
     assert (tmp_path / "a.txt").read_text() == "one\ntwo\nthree" and "`delete` `new.txt`" in editor.text()
     editor.run("/redo")
     assert (tmp_path / "new.txt").exists()
+
+
+@pytest.mark.git
+def test_with_unsure_files_undo_only_lists_and_a_second_command_names_that_plan(server, start, tmp_path):
+    """U3, U4"""
+    server.script += [call("bash", command="sleep 60", background=True)]
+    editor = start("--yes").open()
+    editor.run("go")
+
+    def listed(command, *made):
+        for name in made:
+            (tmp_path / name).touch()
+        editor.run(command)
+        assert all((tmp_path / name).exists() for name in made)
+        return re.findall(r"send `(/undo \w+)`", editor.text().replace("\\", ""))[-1]
+
+    first = listed("/undo", "one file")
+    second = listed(f"{first} all", "mine")
+    editor.run(f"{second} 'one file'")
+    assert (tmp_path / "mine").exists() and not (tmp_path / "one file").exists()
 
 
 def test_only_an_offered_yes_approves(server, start, tmp_path):

@@ -39,6 +39,35 @@ def test_undo_lists_asks_and_can_be_redone(start, server, tmp_path):
     terminal.wait_for(lambda: (tmp_path / "made").exists() and not (tmp_path / "precious").exists())
 
 
+@pytest.mark.git
+def test_undo_shows_unsure_files_apart_and_asks_again_when_its_plan_is_stale(start, tmp_path):
+    """U3, U4"""
+    terminal = start(
+        [call("write_file", path="made", content="1\n"), call("bash", command="sleep 60", background=True)]
+    )
+    run(terminal, "serve it", "ALL-DONE")
+    for name in ("doubtful", "mine"):
+        (tmp_path / name).touch()
+    terminal.submit("/undo")
+    terminal.wait_for("may be yours")
+    terminal.submit("pick")
+    terminal.wait_for("[ ] doubtful")
+    terminal.press(" " + ENTER)
+    terminal.wait_for("mine (unsure who changed it)")
+    (tmp_path / "made").write_text("by hand")
+    terminal.submit("y")
+    terminal.wait_for("no longer holds")
+    terminal.wait_for("Keep them as they are")
+    assert (tmp_path / "doubtful").exists()
+    terminal.submit("pick")
+    terminal.wait_for("[ ] doubtful")
+    terminal.press(" " + ENTER)
+    terminal.wait_for("made (unsure who changed it)")
+    terminal.submit("y")
+    terminal.wait_for("brings that message back")
+    assert [(tmp_path / name).exists() for name in ("made", "doubtful", "mine")] == [True, False, True]
+
+
 def test_rewind_and_fork_go_back_to_a_chosen_message(start, server):
     terminal = start("ANSWER-1", "ANSWER-2", "ANSWER-3")
     run(terminal, "first", "ANSWER-1")

@@ -26,3 +26,9 @@ def from_on(changes: list[Change], length: int, since: Since) -> list[Change]:
             reaches = span.seq > since.seq if span.by and span.after else span.turn >= since.turn
             return changes[at if reaches else length :]
     return changes[length:]
+
+
+def up_to(changes: list[Change], length: int) -> list[Change]:
+    """The first `length`, and the writes within their last span, without which that could not be read."""
+    end = max((change.seq for change in changes[:length]), default=0)
+    return changes[:length] + [change for change in changes[length:] if change.seq < end]

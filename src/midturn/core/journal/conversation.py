@@ -89,7 +89,10 @@ class Conversation:
 
     def rewind(self, record: Rewound) -> None:
         point, former = self.point(record.message_id) if record.conversation else None, self.changes
-        self.changes = former[: None if record.keeps_files else point.changes] if point else [*former, record]
+        if point:
+            self.changes = changes.up_to(former, len(former) if record.keeps_files else point.changes)
+        else:
+            self.changes = [*former, record]
         self.undone.append(Undone(record, self._now(self.unfinished), self.points, former, len(self.changes)))
         self.half_done = None
         if not point:

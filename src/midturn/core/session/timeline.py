@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import anyio
 from msgspec.structs import replace
@@ -45,6 +45,13 @@ class _Move:
     """Whose changes to take back. Without one, the files go through `replay`."""
     replay: FileVersions | None = None
     note: str = ""
+
+
+class _Planned(NamedTuple):
+    shown: Rewind
+    files: FilePlan
+    error: MidturnError | None
+    """Why no file can go back."""
 
 
 class Timeline:
@@ -95,11 +102,9 @@ class Timeline:
 
     async def _go(self, move: _Move, preview: bool, plan: str | None, pick: Collection[str]) -> Rewind:
         # A turn that began after the preview is not even stopped.
-        stale = plan is not None and not plan.startswith(self._place(move))
-        if not preview and not stale:
-            return await self._exclusively(partial(self._carry_out, move, plan, pick))
-        shown, _, _ = await self._plan(move, () if stale else pick)
-        return replace(shown, stale=stale)
+        if preview or (plan is not None and not plan.startswith(self._place(move))):
+            return (await self._checked(move, plan, pick))[0]
+        return await self._exclusively(partial(self._carry_out, move, plan, pick))
 
     async def _exclusively(self, work: Callable[[], Awaitable[T]]) -> T:
         """Stop the turn, then do `work` to its end even if the caller goes away."""
@@ -124,9 +129,9 @@ class Timeline:
     async def _carry_out(self, move: _Move, plan: str | None, pick: Collection[str]) -> Rewind:
         if move.point:
             await self._end_jobs(move.point.turn)
-        shown, files, error = await self._plan(move, pick)
-        if plan is not None and not previews.holds(plan, shown.plan, picking=bool(pick)):
-            return replace((await self._plan(move, ()))[0] if pick else shown, stale=True)
+        shown, files, error = await self._checked(move, plan, pick)
+        if shown.stale:
+            return shown
         if error and (plan is None or not move.conversation):
             raise error
         if unknown := [path for path in pick if path not in files.unsure]:
@@ -145,7 +150,14 @@ class Timeline:
         for job in jobs:
             await job.lease.wait()
 
-    async def _plan(self, move: _Move, pick: Collection[str]) -> tuple[Rewind, FilePlan, MidturnError | None]:
+    async def _checked(self, move: _Move, plan: str | None, pick: Collection[str]) -> _Planned:
+        planned = await self._plan(move, pick)
+        if plan is None or previews.holds(plan, planned.shown.plan, picking=bool(pick)):
+            return planned
+        planned = await self._plan(move, ()) if pick else planned
+        return planned._replace(shown=replace(planned.shown, stale=True))
+
+    async def _plan(self, move: _Move, pick: Collection[str]) -> _Planned:
         place, checkpoints = self._place(move), self._tracker.checkpoints
         await self._tracker.settle()
         files, error, missing = FilePlan(), None, NO_CHECKPOINTS if move.files and not checkpoints else ""
@@ -163,7 +175,7 @@ class Timeline:
         if not (message := self._state.mail.get(move.message_id)):
             raise NotFound(f"The conversation has no message {move.message_id!r} from the user.")
         shown = previews.of(message, move.conversation, files, place, missing=missing, note=move.note)
-        return shown, files, error
+        return _Planned(shown, files, error)
 
     async def _move_files(self, move: _Move, plan: FilePlan) -> FileVersions:
         """Returns all that the move has changed, in this try and in an earlier one."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import codecs
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,9 @@ from midturn.core.base.threads import in_thread_to_the_end
 HEAD_BYTES = 10_000
 TAIL_BYTES = 20_000
 DISK_BYTES = 256 * 1024 * 1024
+TOTAL_BYTES = 400 * 1024 * 1024
+"""Of all sessions' saved outputs together. Room is made for `ROOM_BYTES` at a time, and the oldest go first."""
+ROOM_BYTES = 16 * 1024 * 1024
 LIVE_BYTES = 8_000
 LIVE_SECONDS = 0.025
 
@@ -86,8 +90,9 @@ class Output:
             try:
                 saved = await in_thread_to_the_end(_save, self._path, offset, unsaved[: DISK_BYTES - offset])
                 self._saved = max(self._saved, offset + saved)
-            except OSError:  # the call goes on, and `text` says how much was saved
+            except OSError as error:  # the call goes on, and `text` says how much was saved
                 self._folder = None
+                self._saved = 0 if isinstance(error, FileNotFoundError) else self._saved
 
     def _show(self) -> None:
         """Pass on what is new, then stay quiet for a moment so that a flood becomes a few events a second."""
@@ -107,6 +112,21 @@ def _decode(data: bytes) -> str:
 def _save(path: Path, offset: int, data: bytes) -> int:
     if not offset:
         path.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    if not offset or offset // ROOM_BYTES != (offset + len(data)) // ROOM_BYTES:
+        _make_room(path)
+    with open(os.open(path, os.O_WRONLY | (0 if offset else os.O_CREAT), 0o600), "wb") as file:
         file.seek(offset)
         return file.write(data)
+
+
+def _make_room(growing: Path) -> None:
+    """The folders of a store's sessions lie side by side."""
+    saved = []
+    for path in growing.parents[1].glob("*/output-" + "[0-9a-f]" * 8 + ".txt"):
+        with contextlib.suppress(FileNotFoundError):
+            saved.append(((status := path.stat()).st_mtime_ns, status.st_size, path))
+    excess = sum(size for _, size, _ in saved) + ROOM_BYTES - TOTAL_BYTES
+    for _, size, path in sorted(saved):
+        if excess > 0 and path != growing:
+            path.unlink(missing_ok=True)
+            excess -= size

@@ -47,7 +47,7 @@ COMMANDS = {
     ),
     "model": Command("choices.model", "[PROVIDER:NAME]", "change the model, from the next step"),
     "effort": Command("choices.effort", "[LEVEL]", "change the reasoning effort"),
-    "undo": Command("timeline.undo", "", "put files and conversation back by one turn"),
+    "undo": Command("timeline.undo", "[CODE [all|PATH...]]", "put files and conversation back by one turn"),
     "redo": Command("timeline.redo", "", "take an undo back"),
     "diff": Command("timeline.diff", "", "show what the last turn changed"),
     "rewind": Command("timeline.rewind", "", "go back to an earlier message", _ASKING),

@@ -22,6 +22,9 @@ from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id
 
 SLACK_SECONDS = 0.02
 """A file system's clock lags by up to a tick."""
+SERVER_SECONDS = 10
+WRITE_SECONDS = 1.0
+"""From the record of a write to the write."""
 
 Verdict = Literal["ours", "unsure", "theirs"]
 
@@ -178,9 +181,10 @@ class _Span:
     def _without_others_writes(self, path: bytes, old: Version, new: Version) -> tuple[Version, bool]:
         """The version before other sessions' file tools and undos wrote it last, and whether any wrote it at all."""
         writes = self._blame.others(self._record.by).writes.get(self._root + path, [])
-        writes = [write for write in writes if self._began - BRIEF_SECONDS <= write.at <= self._record.at]
-        earlier = [at for at, write in enumerate(writes) if write.new == old and write.at < self._began]
-        writes = writes[earlier[-1] + 1 :] if earlier else writes
+        # A write is told of just before it is made, so the last one from before the calls may have come after all.
+        late = [write for write in writes if self._began - WRITE_SECONDS <= write.at < self._began][-1:]
+        late = [write for write in late if (write.old, write.new) == (old, new)]
+        writes = late + [write for write in writes if self._began <= write.at <= self._record.at]
         for write in reversed(writes):
             new = write.old if write.new == new else new
         return new, bool(writes)
@@ -191,17 +195,21 @@ class _Span:
 
         calls = [call for call in self._calls if may_have(call)]
         naming = [call for call in self._calls if self._intent(call).names(self._root + path)]
-        rivals = [intent_of(call.command, root) for root, call in self._rivals if may_have(call)]
-        if any(rival.names(self._root + path) for rival in rivals):
+        rivals = [(call, intent_of(call.command, root)) for root, call in self._rivals if may_have(call)]
+        if any(intent.names(self._root + path) for _, intent in rivals):
             return "theirs" if exact and not naming else "unsure"
+        suspects = [call for call, intent in rivals if not intent.whole]
         if not calls:  # unless the file system has a clock of its own, it changed after the calls had ended
             believable = self._began <= when <= self._record.at + SLACK_SECONDS
             return "theirs" if believable and not naming else "unsure"
-        if any(self._wrote_as_it_said(call, path, when, exact) for call in calls if call in naming):
-            return "ours"
+        for call in (call for call in calls if call in naming):
+            # Another session's server, which has long been running, is no reason to doubt what a line names.
+            undisputed = all(suspect.began < call.began - SERVER_SECONDS for suspect in suspects)
+            if self._wrote_as_it_said(call, path, when, exact) and undisputed:
+                return "ours"
         # A folder's time is also that of what the file tools put in it.
-        last = max([*map(_end, calls), *(write.at + BRIEF_SECONDS for write in self._writes)])
-        alone = when <= last and all(rival.whole for rival in rivals)
+        last = max([*map(_end, calls), *(write.at + WRITE_SECONDS for write in self._writes)])
+        alone = when <= last and not suspects
         return "ours" if alone and any(_is_brief(call) and self._may_write_more(call) for call in calls) else "unsure"
 
     def _wrote_as_it_said(self, call: Work, path: bytes, when: float, exact: bool) -> bool:

@@ -8,35 +8,43 @@ import re
 import shlex
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 BRIEF_SECONDS = 1.0
 """A person is not likely to save a file in the one second that a command takes."""
 
-_WRITE_ALL = {"rm", "rmdir", "unlink", "mv", "touch", "mkdir", "tee", "truncate", "chmod"}
-_WRITE_LAST = {"cp", "ln", "install"}
+_WRITE_EACH = {"rmdir", "unlink", "touch", "mkdir", "tee", "truncate"}
+_WRITE_BELOW = {"rm", "chmod"}
+_COPY = {"mv", "cp", "ln", "install"}
 _WRITE_NONE = {"echo", "printf", "cat", "ls", "head", "tail", "grep", "wc", "seq", "date", "pwd", "sleep", "wait"}
-_WRITE_NONE |= {"true", "false", ":", "[", "test", "exit", "for", "done", "fi", "}"}
+_WRITE_NONE |= {"true", "false", ":", "[", "test", "exit", "read", "for", "done", "fi", "}"}
 _LEAD_IN = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "exec", "time", "command"}
 _SEPARATORS = "();|&\n"
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?^\s*\1$", re.DOTALL | re.MULTILINE)
 
 
+class _Target(NamedTuple):
+    parts: list[str]
+    """Of an absolute pattern."""
+    deep: bool
+    """It stands for all that is below it too."""
+
+    def covers(self, parts: list[str], is_folder: bool) -> bool:
+        """A folder is made for a target that is below it."""
+        fits = len(parts) == len(self.parts) or (self.deep if len(parts) > len(self.parts) else is_folder)
+        return fits and all(a == b or fnmatchcase(a, b) for a, b in zip(parts, self.parts, strict=False))
+
+
 @dataclass
 class Intent:
-    targets: list[list[str]] = field(default_factory=list)
-    """Absolute patterns, each in its parts."""
+    targets: list[_Target] = field(default_factory=list)
     whole: bool = True
     """Whether it can write nothing else, links aside."""
     moves: bool = False
 
     def names(self, path: bytes) -> bool:
-        """A target stands for all that is below it, and a folder is made for a target that is below it."""
         parts = _parts(os.fsdecode(path))
-        return any(
-            (len(target) <= len(parts) or path.endswith(b"/"))
-            and all(part == wanted or fnmatchcase(part, wanted) for part, wanted in zip(parts, target, strict=False))
-            for target in self.targets
-        )
+        return any(target.covers(parts, path.endswith(b"/")) for target in self.targets)
 
 
 @functools.lru_cache(256)
@@ -51,9 +59,10 @@ def intent_of(command: str, root: bytes) -> Intent:
     folder, words, written = os.fsdecode(root), list[str](), list[str]()
     for previous, token in zip(["\n", *tokens], tokens, strict=False):
         if token and not token.strip(_SEPARATORS):
-            for word in [*written, *_operands_written(words, intent)]:
+            operands, deep = _operands_written(words, intent)
+            for word in [*written, *operands]:
                 intent.whole &= not re.search(r"[$~{]", word)
-                intent.targets.append(_parts(os.path.join(folder, word)))
+                intent.targets.append(_Target(_parts(os.path.join(folder, word)), deep))
             folder = os.path.join(folder, words[-1]) if words[:1] == ["cd"] else folder
             words, written = [], []
         elif _is_redirection(previous):
@@ -65,14 +74,17 @@ def intent_of(command: str, root: bytes) -> Intent:
     return intent
 
 
-def _operands_written(words: list[str], intent: Intent) -> list[str]:
+def _operands_written(words: list[str], intent: Intent) -> tuple[list[str], bool]:
     program, *rest = words or ["true"]
     operands = [word for word in rest if word and not word.startswith("-")]
     intent.moves |= "mv" in words
-    intent.whole &= program in _WRITE_ALL or program in _WRITE_NONE
-    if program in _WRITE_ALL or (program == "sed" and any(word.startswith(("-i", "--in-place")) for word in rest)):
-        return operands
-    return operands[-1:] if program in _WRITE_LAST else []
+    intent.whole &= program in _WRITE_EACH | _WRITE_BELOW | _WRITE_NONE
+    if program in _COPY and operands:
+        *sources, to = operands
+        into = [os.path.join(to, os.path.basename(source.rstrip("/"))) for source in sources]
+        return (sources if program == "mv" else []) + (into if os.path.basename(to) in ("", ".", "..") else [to]), True
+    in_place = program == "sed" and any(word.startswith(("-i", "--in-place")) for word in rest)
+    return operands if in_place or program in _WRITE_EACH | _WRITE_BELOW else [], program in _WRITE_BELOW
 
 
 def _is_redirection(token: str) -> bool:

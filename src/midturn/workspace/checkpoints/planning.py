@@ -14,12 +14,13 @@ from midturn.core.types.checkpoints import FilePlan
 from midturn.core.types.events import FileVersions
 from midturn.workspace.checkpoints.blame import Step
 from midturn.workspace.checkpoints.git import GitFailed
-from midturn.workspace.checkpoints.objects import Objects
+from midturn.workspace.checkpoints.objects import Objects, id_of
 from midturn.workspace.checkpoints.restore import DRAFT
 from midturn.workspace.checkpoints.snapshot import Gone
 from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id, mode_of, on_disk, parents, shown
 
 Targets = dict[bytes, Version]
+Steps = Mapping[bytes, Sequence[Step]]
 
 _CLASH = "clash"
 """In place of a version that cannot be had without losing somebody's change."""
@@ -31,18 +32,18 @@ class Planner:
         self._now: Targets = {}
         self._merged: set[tuple[bytes, Version]] = set()
 
-    def plan(self, steps: Mapping[bytes, Sequence[Step]], picks: Collection[bytes] = ()) -> FilePlan:
+    def plan(self, steps: Steps, picks: Collection[bytes] = ()) -> FilePlan:
         if self._objects.missing({id for each in steps.values() for step in each if (id := content_id(step.old))}):
             raise Gone
-        sure = {path: self._back(path, [step for step in each if step.sure]) for path, each in steps.items()}
+        sure = {path: self._back(path, _sure(each)) for path, each in steps.items()}
         doubtful = (path for path, each in steps.items() if not all(step.sure for step in each))
         whole = sure | {path: self._back(path, steps[path]) for path in doubtful}
-        safe, bold = self._feasible(sure), self._feasible(whole)
+        safe, bold = self._harmless(sure, steps), self._harmless(whole, steps)
         unsure = {path: version for path, version in bold.items() if path not in safe or safe[path] != version}
         # A folder comes and goes with the files in it, so it is not offered apart from them.
         implied = {folder for path in unsure for folder in parents(path)}
         picked = {each for path in picks for each in (path, *parents(path)) if each in unsure}
-        files = self._feasible(sure | {path: unsure[path] for path in picked}) if picked else safe
+        files = self._harmless(sure | {path: unsure[path] for path in picked}, steps, picked) if picked else safe
         left = (path for path in steps if path not in files and path not in unsure and whole[path] != self._look(path))
         self._objects.hold(
             {id for version in (*self._now.values(), *bold.values(), *safe.values()) if (id := content_id(version))}
@@ -101,6 +102,16 @@ class Planner:
             return git.run("merge-file", "-p", "-q", *(f"{folder}/{id}" for id in ids))
         return None  # the changes overlap, or it is not text
 
+    def _harmless(self, targets: Targets, steps: Steps, picked: Collection[bytes] = ()) -> Targets:
+        """A moved file that cannot go back to where it was stays where it is, or its content would be lost."""
+        held: set[bytes] = set()
+        while True:
+            due = self._feasible({path: version for path, version in targets.items() if path not in held})
+            stuck = [path for path, each in steps.items() if path not in due and self._look(path) != each[0].old]
+            if not (homes := _homes(stuck, steps).intersection(due).difference(picked)):
+                return due
+            held |= homes
+
     def _feasible(self, targets: Targets) -> Targets:
         """Those that change something, and that nothing which stays is in the way of."""
         due = {path: version for path, version in targets.items() if version not in (_CLASH, self._look(path))}
@@ -127,6 +138,21 @@ class Planner:
 
     def _changes(self, targets: Targets) -> FileVersions:
         return {shown(path): (self._look(path), version) for path, version in sorted(targets.items())}
+
+
+def _homes(stuck: list[bytes], steps: Steps) -> set[bytes]:
+    """The paths to which what was in the `stuck` ones before the session came has gone, changed on the way or not."""
+    runs = (run for path in stuck for each in (steps[path], _sure(steps[path])) for run in _runs(each))
+    contents, homes = [version for run in runs if run[0] for version in run[:-1]], set[bytes]()
+    while wanted := set(map(content_id, contents)) - {"", id_of(b"")}:
+        found = {path for path in steps.keys() - homes if any(content_id(s.new) in wanted for s in steps[path])}
+        contents = [step.new for path in found.difference(stuck) for step in steps[path]]
+        homes |= found
+    return homes
+
+
+def _sure(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.sure]
 
 
 def _runs(steps: Sequence[Step]) -> list[list[Version]]:

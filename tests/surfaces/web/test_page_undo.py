@@ -1,0 +1,70 @@
+"""Going back on the page, in real Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+from support.model_server import call
+
+pytestmark = pytest.mark.git
+
+
+def button(where, name):
+    return where.get_by_role("button", name=name, exact=True)
+
+
+def write(path):
+    return call("write_file", path=path, content="by the model\n")
+
+
+def ask_to_undo(page):
+    button(page.locator("header"), "Undo").click()
+    return page.get_by_role("dialog")
+
+
+def test_a_plan_that_went_stale_in_the_dialog_is_shown_anew_and_unsure_files_are_ticked(
+    visit, server, session, model, folder
+):
+    """U3, U4"""
+    model.script += [[write("a"), write("b"), call("bash", command="sleep 60", background=True)]]
+    session.run("go")
+    (folder / "doubtful").touch(), (folder / "mine").touch()
+    dialog = ask_to_undo(page := visit(server, session))
+    expect(dialog.get_by_label("Going back")).to_have_text("adeletedbdeleted")
+    (folder / "b").write_text("by hand")
+    button(dialog, "Undo").click()
+
+    expect(dialog.get_by_role("alert")).to_contain_text("no file was touched")
+    expect(dialog.get_by_label("Going back")).to_have_text("adeleted")
+    assert (folder / "a").exists()
+    dialog.get_by_label("doubtful").check()
+    button(dialog, "Undo").click()
+    expect(page.locator("#transcript")).to_contain_text("2 files put back")
+    assert sorted(path.name for path in folder.iterdir()) == ["b", "mine"]
+
+
+def test_a_rewind_does_what_its_chosen_scope_lists(visit, server, session, model, folder):
+    model.script += [write("a")]
+    session.run("go")
+    page = visit(server, session)
+    page.get_by_label("Rewind to before this message", exact=True).dispatch_event("click")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Conversation only").check()
+    expect(dialog).to_contain_text("No file goes back")
+    button(dialog, "Rewind").click()
+    expect(page.locator("#transcript")).to_contain_text("Rewound to here")
+    assert (folder / "a").exists()
+
+
+def test_the_changes_of_a_stored_session_are_its_last_turns_and_leave_it_stored(visit, server, session, model):
+    def changes():
+        session.post("/close")
+        page = visit(server, session)
+        button(page.locator("header"), "Changes").click()
+        return page.get_by_role("dialog")
+
+    model.script += [call("bash", command="echo by the model > a")]
+    session.run("go")
+    expect(changes()).to_contain_text("by the model")
+    assert not server.listed(session.id)["live"]
+    session.run("and now only talk")
+    expect(changes()).to_contain_text("changed no file")
