@@ -86,6 +86,16 @@ async def test_rules_hold_in_a_subfolder_and_an_ask_rule_beats_an_allow(agent, f
     assert [(approval.title, approval.rule) for approval in driver.asked] == [("touch b", None), ("a", None)]
 
 
+async def test_a_missed_edit_does_not_quote_a_file_that_must_be_asked_about(agent, put):
+    put("a", "token = PRIVATE")
+    put(CLAUDE, permissions(ask=["Read(a)"]))
+    async with agent() as driver:
+        [result] = await driver.turn(
+            call("edit_file", path="a", old_string="token = PRIVAT3", new_string=""), answer="yes"
+        )
+    assert len(driver.asked) == 1 and "PRIVATE" in result.text
+
+
 def test_a_bad_entry_costs_only_itself_and_is_named(folder, put):
     deny = ["Bash(curl * | sh)", 7, "Bash(rm", "bash(x)", "Agent(Explore)", "Read(a)"]
     put(CLAUDE, json.dumps({"hooks": {"Stop": []}, "permissions": {"deny": deny, "defaultMode": "plan"}}))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from midturn.core.base.errors import ToolError
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.core.journal.notes import REFUSED
 from midturn.core.types.hooks import Hooks
@@ -70,7 +71,12 @@ class Policy:
 
         from midturn.workspace.rules import offers
 
-        preview = preview or await (context.tool.preview or _preview)(context)
+        try:
+            preview = preview or await (context.tool.preview or _preview)(context)
+        except ToolError:
+            if not any(need.insisted for need in needs):
+                raise
+            preview = await _preview(context)  # a missed edit's error quotes the file, so it too waits for a yes
         offer = offers.together(need.rule for need in needs)
         answer = await context.approve(preview.detail, format=preview.format, rule=", ".join(offer) or None)
         if answer == "always":
@@ -121,7 +127,7 @@ class Policy:
         book = self.rulebook
         needs = examine(Examiner(book.folder, [] if self.yes else book.allow(context.warn), book.deny))
         asking = examine(Examiner(book.folder, [], book.ask)) if book.ask and not self.yes else []
-        return needs + [Need() for need in asking if need.denied_by or need.unclear]
+        return needs + [Need(insisted=True) for need in asking if need.denied_by or need.unclear]
 
 
 async def _preview(context: ToolContext) -> Preview:

@@ -23,6 +23,8 @@ class Need(NamedTuple):
     """Whether a deny rule may cover it, depending on what the shell makes of it."""
     rule: str | None = None
     """What would allow it from now on."""
+    insisted: bool = False
+    """Whether an ask rule covers it."""
 
 
 @dataclass
