@@ -7,9 +7,10 @@ import json
 import subprocess
 import sys
 from datetime import date
-from typing import Annotated
+from typing import Annotated, NewType
 
 import msgspec
+import pydantic
 import pytest
 from pydantic import BaseModel, Field, PositiveInt
 
@@ -29,11 +30,20 @@ class Wrapped:
     cents: PositiveInt
 
 
+class Point(msgspec.Struct):
+    x: int
+
+
+Cents = NewType("Cents", Annotated[int, Field(gt=0)])
+
+
 def annotated(given: Annotated[int, Field(gt=0)]): ...
 def as_default(given: int = Field(gt=0)): ...
 def in_a_list(given: list[PositiveInt] | None = None): ...
 def a_model(given: Refund): ...
 def in_a_dataclass(given: Wrapped): ...
+def a_new_type(given: Cents): ...
+def beside_a_struct(given: PositiveInt, other: Point | None = None): ...
 
 
 @pytest.mark.parametrize(
@@ -41,6 +51,8 @@ def in_a_dataclass(given: Wrapped): ...
     [
         (annotated, lambda n: n),
         (as_default, lambda n: n),
+        (a_new_type, lambda n: n),
+        (beside_a_struct, lambda n: n),
         (in_a_list, lambda n: [n]),
         (a_model, lambda n: {"cents": n}),
         (in_a_dataclass, lambda n: {"cents": n}),
@@ -63,8 +75,24 @@ async def test_a_model_goes_in_as_an_instance_and_comes_out_as_json(start):
     assert json.loads(results(session)[0].text) == [{"cents": 8, "on": "2026-03-02"}]
 
 
+async def test_an_excluded_field_stays_out(start):
+    @pydantic.dataclasses.dataclass
+    class Account:
+        name: str
+        secret: str = Field("HIDDEN", exclude=True)
+
+    session = await start(ScriptedModel(call("get")), tool(name="get")(lambda: {"all": [Account("a")]}))
+    await session.run("go")
+    assert results(session)[0].text == '{"all":[{"name":"a"}]}'
+
+
+@pytest.mark.parametrize("text", ["Here:\n[1]", "```json\r\n[1]\r\n```", "So:\n```\n[1]\n```\nThat is all."])
+async def test_an_answer_may_be_wrapped(start, text):
+    assert (await (await start(ScriptedModel(text))).run("go", output=list[int])).output == [1]
+
+
 def test_a_constraint_that_would_be_ignored_is_refused():
-    def mixed(refund: Refund, count: Annotated[int, msgspec.Meta(gt=0)]): ...
+    def mixed(count: Annotated[int, msgspec.Meta(gt=0), Field(lt=9)]): ...
 
     with pytest.raises(SetupError, match="mix"):
         _ = tool(mixed).spec

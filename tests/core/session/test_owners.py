@@ -62,10 +62,45 @@ async def test_an_approval_outlasts_its_owners_and_the_call_runs_once(waiting):
     session = await waiting()
     assert (session.view().approval, session.view().status) == (waiting.approval, "working")
     await session.answer(waiting.approval.id, "yes")
-    assert (await session.wait()).text == "Refunded."
+    result = await session.wait(jobs=True)
+    assert (result.reason, result.text) == ("done", "Refunded.")
     assert waiting.refund.runs == 1 and outcomes(session) == ["ok", "ok"]
     assert len(records(session, ApprovalAsked)) == len(records(session, TurnStarted)) == 1
     assert extends(waiting.model.requests[1], waiting.model.requests[0]) and len(waiting.model.requests[1].history) == 2
+
+
+async def test_resume_has_an_inherited_approval_asked_again(waiting):
+    session = await waiting()
+    events = session.events()
+    assert await session.resume()
+    await session.answer((await next_event(events, ApprovalAsked)).approval.id, "yes")
+    assert (await session.wait()).text == "Refunded." and waiting.refund.runs == 1
+
+
+async def test_no_call_follows_an_approved_one_that_was_cut(start):
+    model, refund, after = ScriptedModel([call("refund"), call("after")]), held("refund"), instant("after")
+    session = await start(model, refund, after, hooks=asking())
+    await session.send("go")
+    await until(session, lambda: session.view().approval)
+    await session.answer(session.view().approval.id, "yes")
+    await refund.gate.reached()
+    await session.hand_over(0)
+    session = await start(model, refund, after, hooks=asking(), id=session.id)
+    await session.wait()
+    assert outcomes(session) == ["interrupted", "not_started"]
+
+
+async def test_a_reply_that_was_to_be_asked_again_still_is_after_a_handover(start):
+    gate = Gate()
+    model = ScriptedModel([gate, '<tool_call>{"name": "quick"}</tool_call>'], "The answer.")
+    session = await start(model, instant())
+    await session.send("go")
+    await gate.reached()
+    leaving = asyncio.create_task(session.hand_over(60))
+    await settle()
+    gate.open()
+    await leaving
+    assert (await (await start(model, instant(), id=session.id)).wait()).text == "The answer."
 
 
 async def test_a_no_holds_even_if_the_new_owner_would_not_have_asked(waiting):

@@ -4,8 +4,8 @@ import pytest
 
 from midturn import Image, ModelError, Step, ToolError, tool
 from midturn.core.turn import symptoms
-from midturn.events import Simplified, TurnEnded
-from midturn.testing import ScriptedModel, call, think
+from midturn.events import Simplified, TurnEnded, Warned
+from midturn.testing import ScriptedModel, call, next_event, think
 from support.sessions import Limited, instant, outcomes, records
 
 AS_TEXT = [
@@ -16,6 +16,11 @@ AS_TEXT = [
     "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>quick",
     '```json\n{"name": "quick", "parameters": {}}\n```',
     '```xml\n<tool_call>{"name": "quick"}</tool_call>\n```',
+    'Let me check.\n{"name": "quick", "arguments": {}}',
+    '{\n  "name": "quick",\n  "arguments": {}\n}',
+    '[quick(path="a")]',
+    "I will look.\n```tool_code\nprint(quick())\n```",
+    "<quick>\n<path>a</path>\n</quick>",
 ]
 
 
@@ -114,6 +119,19 @@ async def test_the_fallback_takes_over_for_one_turn(start, kind, tries):
     assert (await session.run("one")).text == "From the second."
     assert (await session.run("two")).text == "From the first."
     assert [step.model for step in session.history() if isinstance(step, Step)] == ["second", "second", "first"]
+
+
+async def test_a_side_question_and_a_summary_fall_back_too(start):
+    session = await start(ScriptedModel(lambda _: ModelError("Down.")), fallback=ScriptedModel(name="second"))
+    await session.run("go")
+    await session.compact()
+    assert (await session.wait()).reason == "done" and await session.ask("why?") == "done"
+
+
+async def test_a_reply_that_ends_in_a_quoted_call_gets_a_warning(start):
+    session = await start(ScriptedModel('Like so:\n```json\n{"name": "quick", "arguments": {}}\n```'), instant())
+    events = session.events()
+    assert (await session.run("go")).reason == "done" and "not run" in (await next_event(events, Warned)).text
 
 
 async def test_when_the_fallback_fails_too_the_turn_does(start):

@@ -63,3 +63,12 @@ async def test_a_call_sees_the_context_of_the_latest_sender_only(start):
 async def test_runs_that_overlap_each_get_their_own_result(start):
     session = await start(ScriptedModel(lambda request: f"to {request.history[-1].text[-1]}"))
     assert [result.text for result in await asyncio.gather(*map(session.run, "abc"))] == ["to a", "to b", "to c"]
+
+
+async def test_a_run_that_never_had_its_turn_gets_no_text_of_another(start):
+    gate = Gate()
+    session = await start(ScriptedModel(["For the first only.", gate]))
+    first, second = asyncio.create_task(session.run("a")), asyncio.create_task(session.run("b"))
+    await gate.reached()
+    await session.stop()
+    assert ((await first).text, (await second).text) == ("For the first only.", "")

@@ -29,7 +29,7 @@ async def fork(journal: Journal, store: Store, message_id: str | None) -> str:
         added.append(Rewound(message_id=message_id, conversation=True, files={}))
     for seq, record in enumerate(added, journal.feed.seq + 1):
         record.seq, record.at = seq, now
-    records = [replace(state.created, seq=1, at=now, format=FORMAT, id=id, parent=None), *copied, *added]
+    records = [replace(state.created, seq=1, at=now, id=id, parent=None), *copied, *added]
 
     def write() -> None:
         with contextlib.closing(store.open(id, create=True)) as log:

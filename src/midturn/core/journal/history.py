@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from midturn.core.journal import notes
+from midturn.core.types.events import FORMAT
 from midturn.core.types.messages import Call, Entry, Message, Part, Prompt, Result, Step, Text, calls_in, text_in
 
 CHARS_PER_TOKEN = 4
@@ -29,8 +30,8 @@ class History:
         self.call_ids: set[str] = set()
         self.told_plan = False
         """Whether the last that the model has heard is that plan mode is on."""
-        self.has_notes = False
-        """Whether the fold has put words of its own in, which another release may choose differently."""
+        self.format = FORMAT
+        """That of the owner who wrote the records being folded. Its requests are what later ones must extend."""
         self._notes: tuple[str, ...] = ()
         """Those that no request has carried yet. They make up the last entry, and join the user's next message."""
         self._open: dict[str, tuple[int, int]] = {}
@@ -56,13 +57,17 @@ class History:
         return next((step for step in steps if isinstance(step, Step)), None)
 
     def note(self, text: str) -> None:
-        self._notes, self.has_notes = (*self._take_notes(), text), True
+        if self.format == 1:
+            self.entries.append(Prompt(notes.IN_FORMAT_1.get(text, text)))
+            return
+        self._notes = (*self._take_notes(), text)
         self.entries.append(Prompt("\n".join(self._notes)))
 
     def say(self, message: Message, timing: notes.Timing) -> None:
         if message.source == "user":
             text = notes.with_message(message.text, self._take_notes(), timing)
-            self.has_notes |= timing != "at_rest"
+            if self.format == 1 and timing == "mid_work":
+                text = f"{notes.IN_FORMAT_1[notes.MID_WORK]}\n{message.text}"
         else:
             text, self.told_plan = message.text, notes.says_plan(message.text, self.told_plan)
         self.sent()

@@ -1,7 +1,7 @@
 """What the runtime itself says to the model.
 
-Those in the first group are added by the fold, so rewording one changes the prefix of every stored session.
-That costs a resumed session its cache and its signed thinking, once, and calls for a new journal format.
+Those in the first group are added by the fold, so rewording one would change the prefix of every stored session, and
+cost it its cache and its signed thinking. It takes a new journal format, and the old wording is kept.
 """
 
 from __future__ import annotations
@@ -47,6 +47,12 @@ ENDED: dict[Reason, str] = {
     "error": "[The turn failed here, before it was finished.]",
 }
 
+IN_FORMAT_1 = {
+    MID_WORK: "[The user sent this while you were working. Your task stands, unless this changes it.]",
+    ENDED["stopped"]: "[The turn was stopped here. Do not take its work up again unless you are asked to.]",
+}
+"""There, each note was also an entry of its own."""
+
 
 def with_message(text: str, happened: Sequence[str], timing: Timing) -> str:
     """The user's message as the model gets it, with the notes above on what has `happened` since its last request.
@@ -84,6 +90,7 @@ def stray_result(name: str, title: str, text: str) -> str:
 
 INTERRUPTED_BY_STEERING = "TOOL_INTERRUPTED_BY_STEERING"
 WRAP_UP = "[Time is nearly up. Finish what you are doing, start nothing new, and report where things stand.]"
+PLAN_START = "[Plan mode is "
 PLAN_ON = "[Plan mode is on: you may look around, but anything that could change something is denied. Propose a plan.]"
 PLAN_OFF = "[Plan mode is off: you may make changes again.]"
 PLAN_DENIES = "Plan mode is on, so only reading is allowed. Describe the change instead of making it."
@@ -112,7 +119,7 @@ BECAUSE: dict[CallCause, str] = {
 
 def says_plan(text: str, otherwise: bool) -> bool:
     """Whether a note says that plan mode is on. Stored sessions hold earlier wordings, which all start so."""
-    return text.startswith("[Plan mode is on") if text.startswith("[Plan mode is o") else otherwise
+    return text.startswith(f"{PLAN_START}on") if text.startswith(PLAN_START) else otherwise
 
 
 def todo_list(todos: Sequence[Todo]) -> str:

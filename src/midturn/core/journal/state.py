@@ -19,8 +19,8 @@ from midturn.core.types.messages import Call, Mode, Prompt, Result, TurnResult, 
 from midturn.core.types.view import Answer, Approval, JobInfo, Question
 
 WRAP_UP_ID = "wrap-up-{turn}"
-PASSING = ("wrap-up-", "passing-")
-"""How the ids start of remarks that mean nothing once their turn is over."""
+PASSING_ID = "passing-"
+"""How the ids start of remarks that, like the wrap-up, mean nothing once their turn is over."""
 
 _CRASHED = TurnResult(reason="error", cause="crash", detail="The program ended in the middle of this turn.")
 _LET_GO = TurnResult(reason="stopped", detail="The session was let go in mid-turn. Its next owner goes on with it.")
@@ -48,8 +48,6 @@ class State:
     def __init__(self, id: str, records: Iterable[e.Record] = ()) -> None:
         self.id = id
         self.created = e.Created(id=id, folder="")
-        self.format = e.FORMAT
-        """That of the latest owner."""
         self.given: dict[str, str] = {}
         self.chosen: e.Chosen | None = None
         self.configured: e.Configured | None = None
@@ -85,7 +83,8 @@ class State:
         return self.paused or parked or (not self.open_turn and self.conversation.unfinished)
 
     def passing_remarks(self) -> list[str]:
-        return [id for id, message in self.mail.pending.items() if message.quiet and id.startswith(PASSING)]
+        starts = PASSING_ID, WRAP_UP_ID.format(turn="")
+        return [id for id, message in self.mail.pending.items() if message.quiet and id.startswith(starts)]
 
     def apply(self, record: e.Record) -> None:
         if not (self._in_turn(record) or self._of_messages(record) or self._reshape(record)):
@@ -178,7 +177,7 @@ class State:
     def _of_session(self, record: e.Record) -> None:
         match record:
             case e.Created():
-                self.created, self.format, self.given = record, record.format, record.given
+                self.created, self.history.format, self.given = record, record.format, record.given
                 self.chosen = e.Chosen(model=record.model, effort=record.effort) if record.model else None
             case e.Opened():
                 self._reopen(record)
@@ -255,7 +254,13 @@ class State:
             self.mail.queue(record.notice)
 
     def _reopen(self, record: e.Opened) -> None:
-        """An open turn stays open, for the new owner to go on with, if it was handed over or awaits an approval."""
+        """What the new owner inherits:
+
+        after                     an open turn                     pending messages
+        a handover or a takeover  goes on                          stay as they are
+        a close or a crash        goes on only to await approval   are parked
+        a fork                    ends                             are withdrawn, by records of their own
+        """
         forked = record.cause == "fork"
         handed_over = not forked and (self.suspended or record.cause == "takeover")
         if forked:
@@ -263,14 +268,19 @@ class State:
         if forked or not (self.approval and self.approval.lasting and self.open_turn):
             self.approval = None
         if self.open_turn:
+            self.mail.hushed = self.mail.hushed and self.open_turn.stopped
             self.history.sent()
             self.open_turn.deaths += record.cause == "takeover" and not self.suspended and not self.approval
             if not handed_over and not self.approval:
                 self._break_off(forked)
         if not handed_over:
             self.mail.park(True)
-            self.paused = False
-        self.suspended, self.format, self.given = False, record.format, record.given
+            self.mail.hushed, self.paused = self.open_turn is None, False
+        if self.history.format == 1 < record.format:  # the mode was told by a remark, which may be out of date
+            for message in list(self.mail.pending.values()):
+                if message.quiet and message.text.startswith(notes.PLAN_START):
+                    self.mail.withdraw(message.id)
+        self.suspended, self.history.format, self.given = False, record.format, record.given
         for job in self.jobs.values():
             if job.outcome is None:
                 self.jobs[job.id] = replace(job, outcome="unknown")

@@ -49,6 +49,8 @@ class Writer:
         self._unwritten: list[_Unwritten] = []
         self._torn = torn
         """The stored bytes end in the middle of a line."""
+        self._lost = b""
+        """What the store had and has lost."""
         self._in_doubt: list[_Unwritten] = []
         """A batch whose append failed, and which may be stored all the same."""
         self._task: asyncio.Task[None] | None = None
@@ -117,7 +119,7 @@ class Writer:
             return
         batch = self._unwritten[:]
         try:
-            await in_thread(self._log.append, b"\n" * self._torn + _bytes(batch))
+            await in_thread(self._log.append, b"\n" * self._torn + self._lost + _bytes(batch))
         except (Displaced, Conflict):
             raise
         except Exception:
@@ -138,7 +140,7 @@ class Writer:
         return stored
 
     def _stored(self, batch: list[_Unwritten]) -> None:
-        self._torn = False
+        self._torn, self._lost = False, b""
         self._unwritten = [item for item in self._unwritten if item.record.seq > batch[-1].record.seq]
         self.unstored = {i.record.message.id for i in self._unwritten if i.refusable and isinstance(i.record, Queued)}
         self._progress.fire()  # first, so that the work which waited goes before those who watch it
@@ -163,8 +165,7 @@ class Writer:
     def _start_over(self, why: str) -> None:
         """Every record is in memory too."""
         first = self._unwritten[0].record
-        earlier = b"".join(codec.encode(record) for record in self._feed.records if record.seq < first.seq)
-        self._unwritten[0] = _Unwritten(first, earlier + self._unwritten[0].line, refusable=False)
+        self._lost = b"".join(codec.encode(record) for record in self._feed.records if record.seq < first.seq)
         self._torn = False
         self._troubles.displaced(f"{why} It is written again from memory.")
 

@@ -100,7 +100,6 @@ def announce(runtime: Runtime, opening: Opening) -> None:
     offered = {"model": setup.model.name, "effort": setup.effort or "default", "mode": setup.mode}
     given = {str(name): offered[name] for name in setup.insists}
     overrides = {name for name, value in given.items() if not opening.again or state.given.get(name) != value}
-    reworded = state.format < FORMAT
     if journal.is_new:
         _create(runtime, opening, given)
     else:
@@ -108,7 +107,7 @@ def announce(runtime: Runtime, opening: Opening) -> None:
     if journal.damaged:
         journal.warn(warning := damage_warning(state.id, journal.damaged))
         log.warning(warning)
-    if state.configured and (journal.damaged or (reworded and state.history.has_notes)):
+    if state.configured and journal.damaged:
         journal.append(replace(state.configured))  # a break: thinking was signed for a history that is not this one
 
     kept = state.chosen

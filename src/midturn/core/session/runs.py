@@ -22,7 +22,8 @@ from midturn.core.types.shapes import Shape
 
 MAX_CORRECTIONS = 2
 
-_FENCED = re.compile(r"^```\w*\n(.*?)\n```", re.S | re.M)
+_FENCED = re.compile(r"```(?:json)?(.*?)```(?=\s*$)", re.S | re.M | re.I)
+_AFTER_WORDS = re.compile(r"[^\[{]*([\[{].*)", re.S)
 
 
 class _Runs(list[str]):
@@ -31,12 +32,15 @@ class _Runs(list[str]):
     waiting = 0
 
 
-async def at_rest(runtime: Runtime, *, jobs: bool = False) -> TurnResult:
+async def at_rest(runtime: Runtime, *, jobs: bool = False, unless: Callable[[], bool] = lambda: False) -> TurnResult:
     """The last turn's result. It is not done until the store has it."""
     state, turns = runtime.state, runtime.turns
-    await runtime.journal.changed.until(
-        lambda: not turns.current and not (jobs and state.result.reason == "done" and runtime.jobs.stoppable())
-    )
+
+    def rests() -> bool:
+        return not turns.current and not (jobs and state.result.reason == "done" and runtime.jobs.stoppable())
+
+    await runtime.outbox.settled()
+    await runtime.journal.changed.until(lambda: rests() or unless())
     result = state.result
     if jobs and result.reason == "done" and state.mail.hushed and turns.ran:
         result = replace(result, reason="stopped")  # the stop came after the turn, and ended its jobs
@@ -56,9 +60,14 @@ async def run(
     runs.waiting += 1
     checks = [Hooks(turn_end=_Check(runtime.state, id, shape).turn_end)] if shape else []
     runtime.hooks += checks
+    conversation = runtime.state.conversation
+
+    def overtaken() -> bool:
+        return conversation.latest is not None and conversation.latest.id in runs[runs.index(id) + 1 :]
+
     try:
         await send("turn" if runs.waiting > 1 else "now", id)
-        result = await at_rest(runtime, jobs=jobs)
+        result = await at_rest(runtime, jobs=jobs, unless=overtaken)
         later = runs[runs.index(id) + 1 :]
     finally:
         runtime.hooks[:] = [hooks for hooks in runtime.hooks if hooks not in checks]
@@ -66,10 +75,10 @@ async def run(
         if not runs.waiting:
             runs.clear()
 
-    conversation = runtime.state.conversation
-    if not (own := conversation.point(id)) and result.reason == "done":
-        return TurnResult(reason="stopped", detail="The message was withdrawn or undone.")
-    others = (p.turn for p in conversation.points if own and p.turn > own.turn and (shape or p.message.id in later))
+    if not (own := conversation.point(id)):  # so the last turn's words are somebody else's
+        undone = TurnResult(reason="stopped", detail="The message was withdrawn or undone.")
+        return undone if result.reason == "done" else replace(result, text="")
+    others = (p.turn for p in conversation.points if p.turn > own.turn and (shape or p.message.id in later))
     if (next_turn := next(others, None)) and result.cause != "storage":
         ends = (r for r in reversed(conversation.transcript) if isinstance(r, TurnEnded) and r.turn < next_turn)
         result = next(map(result_of, ends), result)
@@ -105,8 +114,17 @@ class _Check:
 
 
 def parse(text: str, shape: Shape) -> Any:
-    fenced = _FENCED.findall(text)
-    return shape.parse(msgspec.json.decode(fenced[0] if len(fenced) == 1 else text))
+    """A fence, or a few words before it, does not make an answer wrong."""
+    fenced, after_words = _FENCED.findall(text), _AFTER_WORDS.fullmatch(text)
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        inner = fenced[0] if len(fenced) == 1 else after_words[1] if after_words else text
+        try:
+            value = msgspec.json.decode(inner)
+        except RecursionError:
+            raise ValueError("it is nested too deep") from None
+    return shape.parse(value)
 
 
 def misfit(error: ValueError) -> str:

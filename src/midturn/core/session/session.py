@@ -1,6 +1,7 @@
 """A live session, as programs and surfaces use it.
 
-Every command takes effect before its first `await`, so commands act in the order in which they were started.
+Commands act in the order in which they were started. Each takes effect without waiting, except behind a message whose
+files are being read, and a stop never waits for that.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ from midturn.core.types.model import Model, Request
 from midturn.core.types.view import Answer, JobInfo, Question, View
 
 CLOSE_SECONDS = 4.9
+STOP_RECORD_SECONDS = 0.5
 
 
 class Session:
@@ -72,6 +74,8 @@ class Session:
         message = Message(id=id, text=text, when=when, source=source, images=tuple(images), data=data)
         if typed and not self._state.mail.get(id):
             message = await self._live.outbox.prepared(message)
+        else:
+            await self._runtime.outbox.settled()
         if appendix:
             message = replace(message, text=f"{message.text}\n\n{appendix}", typed=text)
         self._live.inbox.accept(message)
@@ -116,6 +120,7 @@ class Session:
         typed: bool = False,
     ) -> Message:
         """Change a pending message. `parked` holds it back, or lets it go, alone. Raises `Conflict` if it has gone."""
+        await self._runtime.outbox.settled()
         changes: dict[str, Any] = {"when": when} if when else {}
         if parked is not None:
             changes["parked"] = bool(parked)
@@ -131,6 +136,7 @@ class Session:
 
     async def withdraw(self, id: str) -> Message:
         """Take a pending message back. Raises `Conflict` if it has gone."""
+        await self._runtime.outbox.settled()
         message = self._live.inbox.withdraw(id)
         await self._journal.flush()
         return message
@@ -151,6 +157,9 @@ class Session:
         stopped = self._runtime.outbox.cancel() or self._journal.feed.seq != before
         for lease in leases:
             await lease.wait()
+        if stopped:  # or whoever took over after a crash might go on with the turn
+            with anyio.move_on_after(STOP_RECORD_SECONDS):
+                await self._journal.try_flush()
         return stopped
 
     async def escape(self) -> Literal["question", "stopped", "nothing"]:
@@ -161,17 +170,20 @@ class Session:
 
     async def pause(self) -> bool:
         """Hold once the running step is over. False if there is no turn to hold."""
+        await self._runtime.outbox.settled()
         if self._live.turns.status != "working":
             return False
         self._journal.append(Paused())
         self._journal.publish(StatusChanged(what="pausing"))
-        await self._journal.try_flush()
+        await self._journal.flush()
         return True
 
     async def resume(self) -> bool:
         """Go on after a pause, stop, error, limit or crash, and let parked messages go. False if nothing waits."""
-        resumed = self._live.turns.resume()
-        await self._journal.try_flush()
+        ask_anew = self._live.approvals.inherited  # for a program that waits to see it asked
+        self._runtime.approvals.drop_inherited()
+        if resumed := self._runtime.turns.resume() or ask_anew:
+            await self._journal.flush()
         return resumed
 
     async def answer(self, approval_id: str, answer: Answer) -> None:
@@ -302,6 +314,7 @@ class Session:
 
         With a preview's `plan`, nothing is done unless that still holds. `pick` names unsure files to take back too.
         """
+        await self._runtime.outbox.settled()
         return await self._live.timeline.rewind(
             message_id, conversation=conversation, files=files, preview=preview, plan=plan, pick=pick
         )
@@ -388,6 +401,7 @@ class Session:
         self._runtime.turns.wind_down()
         try:
             with anyio.move_on_after(seconds):
+                await self._runtime.outbox.settled()
                 await self._journal.changed.until(lambda: self._runtime.turns.wound_down)
         finally:
             self._runtime.shut(hand_over=True)

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import NamedTuple
 
-from midturn.core.base.errors import ToolError
+from midturn.core.base.errors import Closed, ToolError
 from midturn.core.journal import notes
 from midturn.core.session.runtime import Parent, Runtime
 from midturn.core.session.session import Session
@@ -64,6 +64,9 @@ async def run(
                 result = await child.wait(jobs=True)
                 while runtime.turns.current:  # a steer came while its end was being stored
                     result = await child.wait(jobs=True)
+    except Closed:  # its root went with the job's lease
+        job.lease.check()
+        raise
     finally:
         above.children.pop(number, None)
     job.lease.check()

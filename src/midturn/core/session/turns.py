@@ -99,7 +99,7 @@ class Turns:
 
     def _take_up(self) -> Turn:
         def start(turn: Turn) -> Lease[Ending]:
-            sender = self._inbox.context_of(self._state.mail.opener or self._state.conversation.latest)
+            sender = self._inbox.context_of(self._state.mail.opener)
             return sender.run(self._root.start, "the turn", partial(self._run, turn), partial(self._end, turn))
 
         limits, self.ran = self._budget.limits, True
@@ -114,7 +114,8 @@ class Turns:
         return turn
 
     def _ask_to_wrap_up(self) -> None:
-        self._inbox.remark(notes.WRAP_UP, WRAP_UP_ID.format(turn=self._state.turn))
+        if not self._state.mail.get(id := WRAP_UP_ID.format(turn=self._state.turn)):  # an earlier owner may have
+            self._inbox.remark(notes.WRAP_UP, id)
 
     def _out_of_time(self) -> None:
         self.halt(Ending("limit", f"Reached the time limit of {self._budget.limits.max_time:g} s (max-time).", "time"))

@@ -46,14 +46,12 @@ class Calls:
             cause = await self._watch(turn, [self._start(turn, call, call.id in refused) for call in batch])
         skip(turn.journal, turn.record.unstarted.values(), cause or "steer")
 
-    async def take_over(self, turn: Turn) -> None:
+    async def run_inherited(self, turn: Turn) -> None:
         """Start the calls that an earlier owner left, unless they may rely on one that it did not finish."""
         if not turn.record.unstarted:
             return
-        step = turn.state.history.latest_step
-        broken = step and any(result.outcome in ("unknown", "interrupted") for result in step.results)
-        if broken and not turn.state.approval and not turn.record.answers:
-            skip(turn.journal, turn.record.unstarted.values(), "handover")
+        if cause := self._broken_off(turn):
+            skip(turn.journal, turn.record.unstarted.values(), cause)
             return
         await turn.journal.changed.until(lambda: not self.approvals.inherited or turn.inbox.user_interrupts)
         self.approvals.drop_inherited()
@@ -71,6 +69,16 @@ class Calls:
         self.tracker.follow(job, parsed, by_user=True)
         assert job.info
         return job.info
+
+    def _broken_off(self, turn: Turn) -> CallCause | None:
+        left, step = turn.record.unstarted, turn.state.history.latest_step
+        answered = {approval.call_id: answer for approval, answer in turn.record.answers}
+        if self.refusal_halts and any(answer == "no" and id not in left for id, answer in answered.items()):
+            return "refusal"
+        if turn.state.approval or answered.keys() & left.keys():  # it had come as far as that call
+            return None
+        over = (result for result in (step.results if step else ()) if result.call_id not in left)
+        return "handover" if any(r.outcome in ("unknown", "interrupted", "not_started") for r in over) else None
 
     async def _watch(self, turn: Turn, jobs: list[Job]) -> CallCause | None:
         """Wait for a batch. Returns why the calls after it must not start: they may rely on one that was cut."""
@@ -93,8 +101,7 @@ class Calls:
         arguments, tool = msgspec.json.decode(call.arguments), self.requests.tools.get(call.name)
         title = (tool.title if tool else telling_argument)(arguments)
         work = partial(self._perform, turn, call, arguments, refused)
-        sender = turn.inbox.context_of(turn.state.conversation.latest)
-        job = sender.run(self.jobs.start, turn.lease, work, call.name, title, call.id)
+        job = turn.inbox.context_of(None).run(self.jobs.start, turn.lease, work, call.name, title, call.id)
         job.tool = tool
         return job
 

@@ -71,6 +71,8 @@ class Judge:
             self._chances_used.clear()
             if symptoms.passage(text_in(draft.parts())):
                 turn.journal.warn("The reply ends in one passage, repeated over and over.", once=False)
+            elif symptoms.ends_in_quoted_call(text_in(draft.parts()), self._requests.tools):
+                turn.journal.warn("The reply ends in a call that is written as text. It was not run.", once=False)
         return None
 
     def _fault(self, reply: Reply) -> _Fault | None:

@@ -23,7 +23,7 @@ async def run_turn(turn: Turn, requests: Requests, calls: Calls) -> Ending:
     compactor = Compactor(turn, requests)
     replies = Replies(turn, requests, compactor)
     judge = Judge(turn, requests)
-    await calls.take_over(turn)
+    await calls.run_inherited(turn)
     while await turn.has_work():
         await turn.hold_while_paused()
         if limit := turn.budget.limit_reached():

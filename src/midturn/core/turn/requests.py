@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from midturn.core.base.errors import Invalid
+from midturn.core.base.errors import Invalid, ModelError
 from midturn.core.base.leases import Lease
 from midturn.core.journal.journal import Journal
 from midturn.core.turn.retries import Backoff
@@ -100,7 +100,20 @@ class Requests:
 
     def attempt(self, request: Request, draft: Draft) -> Callable[[], Awaitable[Finish]]:
         """The work of sending it once, to the model that is in force now."""
-        return partial(self._journal.observer.request, self.model, request, draft)
+        send = partial(self._journal.observer.request, request=request, draft=draft)
+        model, fallback = self.model, self._setup.fallback
+
+        async def aside() -> Finish:
+            """A turn falls back for its steps as a whole. A side question or a summary does so by itself."""
+            try:
+                return await send(model)
+            except ModelError as error:
+                if not fallback or error.kind not in ("fatal", "transient") or draft.parts():
+                    raise
+                self._acquire(fallback)
+                return await send(fallback)
+
+        return aside if request.purpose != "step" and self.can_fall_back else partial(send, model)
 
     def backoff(self, *, announce: bool = True) -> Backoff:
         def publish(event: Retrying) -> None:

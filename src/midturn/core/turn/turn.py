@@ -9,7 +9,7 @@ from typing import Any, Literal
 from midturn.core.base import threads
 from midturn.core.base.errors import StorageError, describe
 from midturn.core.base.leases import Lease
-from midturn.core.journal.state import OpenTurn
+from midturn.core.journal.state import PASSING_ID, OpenTurn
 from midturn.core.turn.endings import Ending, Failed
 from midturn.core.turn.meter import Budget
 from midturn.core.types import hooks
@@ -30,7 +30,8 @@ class Turn:
         self.state = inbox.journal.state
         self.budget = budget
         self.record: OpenTurn = self.state.open_turn or OpenTurn()
-        self.owed = self.record.mid_work and self.state.history.awaits_reply
+        asked_again = any(id.startswith(PASSING_ID) for id in self.state.passing_remarks())
+        self.owed = self.record.mid_work and (self.state.history.awaits_reply or asked_again)
         """Whether the history ends in something that the model has yet to answer."""
         self.compaction: str | None = None
         """What to focus on, if the user has asked for a compaction that has not run yet."""

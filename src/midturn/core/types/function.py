@@ -43,7 +43,8 @@ class FunctionTool(Tool, Generic[P, R]):
     @overload
     def __get__(self: FunctionTool[Concatenate[Any, Q], T], instance: object, owner: type) -> FunctionTool[Q, T]: ...
     def __get__(self, instance: object, owner: type) -> FunctionTool[..., Any]:
-        if instance is None or "self" not in inspect.signature(self.function).parameters:
+        defined_in = getattr(self.function, "__qualname__", "").rpartition(".")[0]
+        if instance is None or not defined_in or defined_in.endswith("<locals>"):
             return self
         method = types.MethodType(self.function, instance)
         bound = FunctionTool(

@@ -18,6 +18,8 @@ import msgspec
 from midturn.core.base.errors import SetupError
 
 _PYDANTICS = ("pydantic", "pydantic_core", "annotated_types")
+_WRAPPED = ("__value__", "__supertype__")
+"""Where an alias and a NewType keep what they stand for."""
 
 
 class Shape(NamedTuple):
@@ -40,14 +42,32 @@ def of_type(kind: Any) -> Shape:
 
 def of_parameters(parameters: Sequence[inspect.Parameter]) -> Shape:
     """Keyword-only ones with their hints. The JSON becomes a dict with every one of them."""
-    if _needs_pydantic([part for each in parameters for part in (each.annotation, each.default)]):
+    theirs = [each for each in parameters if _needs_pydantic([each.annotation, each.default])]
+    plain = _by_msgspec([each for each in parameters if each not in theirs])
+    if not theirs:
+        return plain
 
-        def arguments(**given: Any) -> dict[str, Any]:
-            return given
+    def arguments(**given: Any) -> dict[str, Any]:
+        return given
 
-        arguments.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        arguments.__annotations__ = {each.name: each.annotation for each in parameters}
-        return _by_pydantic(arguments)
+    arguments.__signature__ = inspect.Signature(theirs)  # type: ignore[attr-defined]
+    arguments.__annotations__ = {each.name: each.annotation for each in theirs}
+    return _joined(plain, _by_pydantic(arguments))
+
+
+def _joined(first: Shape, second: Shape) -> Shape:
+    """Of one object with the fields of both."""
+
+    def parse(value: dict[str, Any]) -> dict[str, Any]:
+        own = {name: field for name, field in value.items() if name in first.schema["properties"]}
+        return {**first.parse(own), **second.parse({name: value[name] for name in value if name not in own})}
+
+    one, other = first.schema, second.schema
+    schema = one | {key: one.get(key, {}) | other[key] for key in ("properties", "$defs") if key in other}
+    return Shape(schema | {"required": [*one.get("required", ()), *other.get("required", ())]}, parse)
+
+
+def _by_msgspec(parameters: Sequence[inspect.Parameter]) -> Shape:
     fields: list[Any] = [
         (each.name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
         for each in parameters
@@ -60,7 +80,10 @@ def of_parameters(parameters: Sequence[inspect.Parameter]) -> Shape:
 def _by_pydantic(kind: Any) -> Shape:
     import pydantic
 
-    adapter = pydantic.TypeAdapter(kind)
+    try:
+        adapter = pydantic.TypeAdapter(kind)
+    except pydantic.PydanticUserError as error:
+        raise SetupError(f"pydantic cannot check these types: {error.message}") from None
 
     def parse(value: Any) -> Any:
         try:
@@ -118,7 +141,7 @@ def _parts(hints: Sequence[Any], seen: set[int]) -> Iterator[Any]:
             continue
         seen.add(id(hint))
         yield hint
-        inner = [*typing.get_args(hint), typing.get_origin(hint), getattr(hint, "__value__", None)]
+        inner = [*typing.get_args(hint), typing.get_origin(hint), *(getattr(hint, name, None) for name in _WRAPPED)]
         if isinstance(hint, type) and not _is_pydantics(hint):
             with contextlib.suppress(NameError):
                 fields = typing.get_type_hints(hint, include_extras=True)

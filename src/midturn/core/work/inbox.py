@@ -12,6 +12,7 @@ from midturn.core.base.errors import Conflict, Invalid, NotFound, StorageError, 
 from midturn.core.base.ids import new_id
 from midturn.core.journal import notes
 from midturn.core.journal.journal import Journal
+from midturn.core.journal.state import PASSING_ID
 from midturn.core.types import images
 from midturn.core.types.events import Delivered, Edited, Queued, Withdrawn
 from midturn.core.types.messages import Message, Source, When
@@ -30,7 +31,7 @@ class Inbox:
         self.on_delivery: list[Callable[[], None]] = []
         self._state = journal.state
         self._mail = journal.state.mail
-        self._opened_in = contextvars.copy_context()
+        self._opened_in = self._latest_sender = contextvars.copy_context()
         self._senders: dict[str, contextvars.Context] = {}
 
     def accept(self, message: Message, *, refusable: bool = True) -> str:
@@ -43,8 +44,8 @@ class Inbox:
         if len(self._mail.pending) >= MAX_PENDING:
             raise TooLarge(f"The inbox is full: {MAX_PENDING:,} messages are pending. Withdraw some, or let them go.")
         self.journal.append(Queued(message=self._checked(message)), refusable=refusable)
-        if message.source == "user":
-            self._senders[id] = contextvars.copy_context()
+        if not message.is_notice:
+            self._senders[id] = contextvars.copy_context() if refusable else self._latest_sender
         return id
 
     def post(self, text: str, when: When = "now", source: Source = "user", *, refusable: bool = False) -> str:
@@ -59,7 +60,7 @@ class Inbox:
 
     def remark(self, text: str, id: str | None = None, *, passing: bool = False) -> None:
         """Tell the model something with the next request, without causing one. A `passing` one ends with its turn."""
-        id = f"passing-{new_id()}" if passing else id
+        id = PASSING_ID + new_id() if passing else id
         self.journal.append(Queued(message=_remark(self.journal.secrets.mask(text), id)))
 
     def pending(self, id: str) -> Message:
@@ -86,8 +87,13 @@ class Inbox:
             self.withdraw(id)
 
     def context_of(self, message: Message | None) -> contextvars.Context:
-        """Work for a message sees its own sender's context variables, and never another's."""
-        return self._senders.get(message.id if message else "", self._opened_in).copy()
+        """Work for a message sees its own sender's context variables, and never another's.
+
+        Work for a notice, or for None, goes on for the latest sender.
+        """
+        if not message or message.is_notice or message.quiet:
+            return self._latest_sender.copy()
+        return self._senders.get(message.id, self._opened_in).copy()
 
     @property
     def has_steers(self) -> bool:
@@ -114,9 +120,9 @@ class Inbox:
             due.insert(0, _remark(notes.PLAN_ON if self._state.plan else notes.PLAN_OFF))
         if due:
             self.journal.append(Delivered(messages=tuple(replace(message, state="delivered") for message in due)))
-            latest = self._state.conversation.latest
-            wanted = {*self._mail.pending, latest and latest.id}
-            self._senders = {id: context for id, context in self._senders.items() if id in wanted}
+            for message in due:
+                self._latest_sender = self.context_of(message)
+                self._senders.pop(message.id, None)
             for listener in self.on_delivery:
                 listener()
         return bool(due)

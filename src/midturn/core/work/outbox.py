@@ -33,9 +33,15 @@ class Outbox:
             finally:
                 self._preparing.remove(scope)
         if scope.cancel_called:
-            raise Cancelled("The message was not sent: a stop came while its files were being read.")
+            raise Cancelled("The message was not sent: a stop or a close came while its files were being read.")
         typed = None if text == message.text else message.text
         return replace(message, text=text, typed=typed, images=message.images + more)
+
+    async def settled(self) -> None:
+        """Wait for those that came before, so that commands act in order. With none, this does not wait."""
+        if self._preparing:
+            async with self._order:
+                pass
 
     def cancel(self) -> bool:
         waiting = [scope for scope in self._preparing if not scope.cancel_called]

@@ -19,7 +19,7 @@ def content(value: object) -> tuple[str, tuple[Image, ...]]:
         return "\n".join(captions).strip() or f"(an image, {images[0].media_type})", images
     if value is None or isinstance(value, str):
         return value or "", ()
-    return msgspec.json.encode(value, enc_hook=_plain).decode(), ()
+    return msgspec.json.encode(_dumped(value), enc_hook=_plain).decode(), ()
 
 
 def shortened_json(text: str, head_and_tail: str, where: str) -> str:
@@ -32,6 +32,14 @@ def shortened_json(text: str, head_and_tail: str, where: str) -> str:
     return f"[This JSON is too long, so its middle is left out and it is no longer valid.]\n{head_and_tail}"
 
 
+def _dumped(value: object) -> object:
+    """pydantic's models and dataclasses say themselves what they are as JSON, and which fields stay out."""
+    if serializer := getattr(type(value), "__pydantic_serializer__", None):
+        return serializer.to_python(value, mode="json", by_alias=True)
+    if isinstance(value, dict):
+        return {key: _dumped(item) for key, item in value.items()}
+    return list(map(_dumped, value)) if isinstance(value, list | tuple) else value
+
+
 def _plain(value: object) -> object:
-    """pydantic's models say themselves what they are as JSON."""
-    return dump(mode="json", by_alias=True) if callable(dump := getattr(value, "model_dump", None)) else str(value)
+    return _dumped(value) if hasattr(type(value), "__pydantic_serializer__") else str(value)
