@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from midturn import models
 from midturn.agent import Agent, AnyModel, checkpoints_for, for_session, shared, transports_for
@@ -29,6 +29,7 @@ from midturn.core.types.messages import Mode
 from midturn.core.types.model import Model
 from midturn.core.types.setup import Setup
 from midturn.core.types.store import Listing, Store
+from midturn.surfaces.host import Defaults
 from midturn.tools.mcp_config import McpServer
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.sandbox import Sandbox
@@ -119,6 +120,11 @@ class CodingAgent(Agent):
     def mcp(self, session: Session) -> McpToolbox | None:
         return self._mcp.get(session.id)
 
+    def defaults(self) -> Defaults:
+        settings = config.with_current_mode(self.settings, self.folder)
+        setup = self._setup_for(self.folder, settings, self.model, {})
+        return Defaults(setup.model.name, setup.effort, setup.mode, setup.yes)
+
     def open(
         self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
     ) -> AbstractAsyncContextManager[Session]:
@@ -192,6 +198,7 @@ class CodingAgent(Agent):
             tools=[bash],  # `!command` works before any request
             only=options.tools,
             expand=partial(mcp.expand, otherwise=expand) if mcp else expand,
+            slash=self._slash,
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
@@ -223,6 +230,11 @@ class CodingAgent(Agent):
                 yield
             finally:
                 del self._mcp[session.id]
+
+    async def _slash(self, session: Session, line: str, answers: Mapping[str, Any]) -> dict[str, Any]:
+        from midturn.surfaces.slash import remote
+
+        return asdict(await remote.run(session, self, line, answers))
 
     def _supervisor(self, variables: set[str], keys: set[str]) -> Supervisor:
         hidden = frozenset(variables | keys)

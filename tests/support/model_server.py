@@ -211,6 +211,12 @@ class ModelServer:
         self._thread.join()
         assert not self.problems, "the model server refused:\n" + "\n".join(self.problems)
 
+    def start_over(self):
+        """For the next test that shares it."""
+        problems, self.problems = self.problems, []
+        self.script, self.listings, self.requests, self.lookups, self._used = [], {}, [], [], 0
+        assert not problems, "the model server refused:\n" + "\n".join(problems)
+
     def base_url(self, wire="chat"):
         return self.url if wire == "messages" else f"{self.url}/v1"
 

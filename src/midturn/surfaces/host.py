@@ -5,15 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from midturn.core.session.session import Session
+from midturn.core.types.messages import Mode
 from midturn.core.types.store import Store
 from midturn.tools.mcp_config import McpServer
 from midturn.workspace.settings import Settings
 
 if TYPE_CHECKING:
     from midturn.tools.mcp import McpToolbox
+
+
+class Defaults(NamedTuple):
+    model: str
+    effort: str | None
+    mode: Mode
+    yes: bool
 
 
 class Host(Protocol):
@@ -28,3 +36,6 @@ class Host(Protocol):
         self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
     ) -> AbstractAsyncContextManager[Session]:
         """Start a session in `folder` or the host's own, or reopen one in the folder where it began."""
+
+    def defaults(self) -> Defaults:
+        """What a new session in the host's folder would start with. This blocks."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from midturn.core.types import events as e
-from midturn.core.types.messages import Cut, Message, Mode, Outcome, Todo, When
+from midturn.core.types.messages import CallCause, Cut, Message, Mode, Outcome, Todo, When
 from midturn.core.types.view import Approval, JobKind, View
 
 OUTCOMES: dict[Outcome, str] = {
@@ -19,10 +19,14 @@ OUTCOMES: dict[Outcome, str] = {
     "detached": "runs on",
     "unknown": "outcome unknown",
 }
+CAUSES: dict[CallCause, str] = {"stop": "stopped", "kill": "killed"}
+"""For a call or job that was cut short, these say more than its outcome."""
 KINDS: dict[JobKind, str] = {"aside": "job", "agent": "agent", "background": "background job", "leftover": "job"}
 STATUSES = {"pausing": "Pausing after this step", "paused": "Paused", "stopping": "Stopping"}
 ESCAPES = {"question": "closes the side question", "turn": "stops the turn", "jobs": "stops the jobs"}
 WAITING: dict[When, str] = {"now": "steer", "step": "next step", "turn": "queued"}
+TIMES: dict[When, str] = {"now": "Send now", "step": "Send after this step", "turn": "Send after this turn"}
+QUESTIONS = {"text": "Allow {tool}?", "host": "Let {tool} connect?"}
 CUTS: dict[Cut, str] = {
     "steer": "cut by your message",
     "stop": "cut",
@@ -47,10 +51,13 @@ def as_json() -> dict[str, object]:
     """For a surface that is not written in Python."""
     return {
         "outcomes": OUTCOMES,
+        "causes": CAUSES,
         "kinds": KINDS,
         "statuses": STATUSES,
         "escapes": ESCAPES,
         "waiting": WAITING,
+        "times": TIMES,
+        "questions": QUESTIONS,
         "cuts": CUTS,
         "modes": MODES,
         "yes": YES,
@@ -82,9 +89,7 @@ def mode(which: Mode, view: View) -> str:
 
 def question(approval: Approval) -> str:
     who = f"{approval.asker} asks: " if approval.asker else ""
-    if approval.format == "host":
-        return f"{who}Let {approval.tool} connect?"
-    return f"{who}Allow {approval.tool}?"
+    return who + QUESTIONS.get(approval.format, QUESTIONS["text"]).format(tool=approval.tool)
 
 
 def title(tool: str, text: str, folder: str) -> str:

@@ -227,6 +227,18 @@ class Fork(Command):
         return {"id": await session.fork(self.message_id)}
 
 
+class Slash(Command):
+    """A line such as `/undo`, with the answers to what it has asked so far."""
+
+    line: str
+    answers: dict[str, str | list[str] | bool] = {}
+
+    async def run(self, session: Session) -> Receipt:
+        if not (slash := session._live.setup.slash):
+            raise Invalid("Only sessions of the coding agent have slash commands.")
+        return await slash(session, self.line, self.answers)
+
+
 class Look(Command):
     async def run(self, session: Session) -> Receipt:
         return msgspec.structs.asdict(session.view())

@@ -70,6 +70,8 @@ async def run(
     finally:
         above.children.pop(number, None)
     job.lease.check()
+    if result.reason == "stopped":
+        job.cause = "stop"
     if result.reason != "done":
         raise ToolError(f"The subagent did not finish ({result.reason}). {result.detail}\n{job.progress()}".strip())
     return result.text

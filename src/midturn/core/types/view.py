@@ -49,6 +49,8 @@ class Running(Struct, frozen=True, kw_only=True):
     job: JobInfo | None
     foreground: bool
     """Whether the turn is waiting for it."""
+    skipped: bool = False
+    """Whether `output` lacks its start."""
 
 
 class Approval(Struct, frozen=True, kw_only=True):

@@ -164,6 +164,7 @@ class Job:
             output=self.output.latest(LATEST_BYTES),
             job=self.info,
             foreground=self.foreground,
+            skipped=self.output.size > LATEST_BYTES,
         )
 
     def _unstarted(self) -> list[str]:
@@ -182,7 +183,7 @@ class Job:
         self._on_end(self)
 
     def _record(self, lease: Lease[None]) -> None:
-        cause: CallCause | None = "refusal" if self.cause == "refusal" else None
+        cause: CallCause | None = self.cause if self.cause == "refusal" or not lease.cancelled else None
         known = None
         if not self.result and lease.error and not lease.revoked:
             self.result = Result(self.call_id or "", "error", self._journal.secrets.mask(describe(lease.error)))

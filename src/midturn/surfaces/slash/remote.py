@@ -15,7 +15,6 @@ from msgspec import Struct
 
 from midturn.core.session.session import Session
 from midturn.core.types.messages import When
-from midturn.surfaces import wording
 from midturn.surfaces.host import Host
 from midturn.surfaces.slash import table
 from midturn.surfaces.slash.console import Block, Choice, Surface
@@ -48,11 +47,6 @@ async def run(session: Session, host: Host, line: str, answers: Answers) -> Outc
     except _Unanswered as stop:
         console.outcome.ask = stop.ask
     return console.outcome
-
-
-async def describe(session: Session, host: Host) -> dict[str, object]:
-    commands = [entry._asdict() for entry in await table.entries(session, host, "page")]
-    return {"commands": commands, "aliases": table.ALIASES, "wording": wording.as_json()}
 
 
 class _Unanswered(Exception):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from midturn.core.base.errors import Invalid
-from midturn.core.types.messages import Message, When
+from midturn.core.types.messages import Message
 from midturn.surfaces import wording
 from midturn.surfaces.slash import jobs
 from midturn.surfaces.slash.console import Choice, Console, Note, Prose, Table
 from midturn.surfaces.text import one_line
 from midturn.workspace import mentions
 
-_TIMES: dict[When, str] = {"now": "Send now", "step": "Send after this step", "turn": "Send after this turn"}
 _NONE_PENDING = Note("No message is pending.")
 
 
@@ -58,13 +57,15 @@ async def queue(console: Console, text: str) -> None:
 
 
 async def _change(console: Console, id: str, title: str) -> None:
-    ways = [Choice("edit", "Edit"), Choice("withdraw", "Withdraw"), *(Choice(*each) for each in _TIMES.items())]
-    way = await console.choose(title, ways)
+    times = [Choice(*each) for each in wording.TIMES.items()]
+    way = await console.choose(title, [Choice("edit", "Edit"), Choice("withdraw", "Withdraw"), *times])
     if way in ("edit", "withdraw"):
         message = await console.session.withdraw(id)
         if way == "edit":
             console.fill(mentions.typed(message))
-    elif way in _TIMES and (await console.session.edit(id, when=way)).parked:
+    elif way == "now":
+        await console.session.edit(id, when="now", parked=False)
+    elif way in wording.TIMES and (await console.session.edit(id, when=way)).parked:
         await console.show(Note("It stays parked until /continue."))
 
 

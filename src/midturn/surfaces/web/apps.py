@@ -21,6 +21,7 @@ from midturn.surfaces.host import Host
 from midturn.surfaces.web import routes
 from midturn.surfaces.web.access import Access, Caller
 from midturn.surfaces.web.answers import refusal
+from midturn.surfaces.web.page import Page
 from midturn.surfaces.web.routes import Handler, Routes
 
 log = logging.getLogger("midturn")
@@ -48,7 +49,7 @@ def served(node: Node, host: Host) -> Starlette:
     async def identify(request: Request) -> Caller:
         return Caller(node, request, Access(metadata={}), storable(str(host.folder)))
 
-    paths = routes.api()
+    paths = routes.api() | Page(host).routes()
     for file in _STATIC.iterdir():
         if file.suffix in _MEDIA_TYPES:
             paths["/" + file.name.removesuffix("index.html")] = {"GET": _file(file)}

@@ -75,16 +75,16 @@ def for_sessions() -> Routes:
     }
     for route, kind in COMMANDS.items():
         method, _, path = route.partition(" ")
-        paths.setdefault("/sessions/{session}" + path, {})[method] = _command(kind, re.findall(r"{(\w+)", path))
+        paths.setdefault("/sessions/{session}" + path, {})[method] = command(kind, re.findall(r"{(\w+)", path))
     return paths
 
 
-def _command(kind: str, named_in_path: list[str]) -> Handler:
+def command(kind: str, named_in_path: list[str]) -> Handler:
     async def handle(caller: Caller) -> Response:
         caller.may(kind)
         in_path = {name: caller.request.path_params[name] for name in named_in_path}
-        command = caller.own(commands.parse(await read_fields(caller.request) | in_path | {"type": kind}))
-        return answer(await caller.node.execute(await caller.session(), command))
+        given = caller.own(commands.parse(await read_fields(caller.request) | in_path | {"type": kind}))
+        return answer(await caller.node.execute(await caller.session(), given))
 
     return handle
 

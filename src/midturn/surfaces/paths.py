@@ -1,0 +1,84 @@
+"""Finding the paths that an unfinished `@path` may mean."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import re
+import subprocess
+import time
+from itertools import islice
+from pathlib import Path
+
+MOST_TYPED = 500
+MOST_FILES = 100_000
+MOST_MATCHES = 50
+LISTING_SECONDS = 10
+"""How long a listing of the folder is used before it is made again."""
+
+
+def mention(path: str) -> str:
+    """What to type for it. That of a folder is left open, to go on in."""
+    if path.endswith("/"):
+        return f'@"{path}' if " " in path else f"@{path}"
+    return f'@"{path}" ' if " " in path else f"@{path} "
+
+
+class Finder:
+    def __init__(self) -> None:
+        self._files: list[str] = []
+        self._listed: tuple[Path, float] | None = None
+
+    def search(self, folder: Path, typed: str) -> list[str]:
+        """This blocks."""
+        beside = _beside(folder, typed)
+        if not typed or typed.startswith(("/", "~", "../")) or typed.endswith("/"):
+            return beside
+        if not self._listed or self._listed[0] != folder or time.monotonic() > self._listed[1] + LISTING_SECONDS:
+            self._files, self._listed = _files_under(folder), (folder, time.monotonic())
+        return list(dict.fromkeys([*beside, *_best(self._files, typed.lower())]))
+
+
+def _beside(folder: Path, typed: str) -> list[str]:
+    """What a shell would offer."""
+    parent, slash, start = typed.rpartition("/")
+    try:
+        with os.scandir(folder / os.path.expanduser(parent + slash)) as entries:
+            names = [
+                entry.name + "/" * entry.is_dir()
+                for entry in islice(entries, MOST_FILES)
+                if entry.name.startswith(start) and (start or not entry.name.startswith("."))
+            ]
+    except (OSError, ValueError):
+        return []
+    return [parent + slash + name for name in sorted(names)[:MOST_MATCHES]]
+
+
+def _best(files: list[str], typed: str) -> list[str]:
+    """Names that start with it, then names and paths that hold it, then paths that hold its letters in order."""
+    in_order = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in typed))
+
+    def rank(path: str) -> tuple[bool, bool, bool, int]:
+        name = path.lower().rpartition("/")[2]
+        return not name.startswith(typed), typed not in name, typed not in path.lower(), len(path)
+
+    return heapq.nsmallest(MOST_MATCHES, (path for path in files if in_order.match(path.lower())), rank)
+
+
+def _files_under(folder: Path) -> list[str]:
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    try:
+        listed = subprocess.run(
+            command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, check=True, timeout=5
+        )
+        return os.fsdecode(listed.stdout).split("\0", MOST_FILES)[:-1]
+    except (OSError, subprocess.SubprocessError):
+        pass  # not a repository
+    files: list[str] = []
+    deadline = time.monotonic() + 1
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name not in ("node_modules", "__pycache__")]
+        files += (os.path.join(parent, name)[len(str(folder).rstrip("/")) + 1 :] for name in names)
+        if len(files) > MOST_FILES or time.monotonic() > deadline:
+            break
+    return files

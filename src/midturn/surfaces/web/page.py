@@ -1,0 +1,108 @@
+"""Routes for the page alone. They read the user's folder and run slash commands, so no other application gets them."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.responses import Response
+
+from midturn.core.base.errors import StorageError, TooLarge
+from midturn.core.base.ids import new_id
+from midturn.core.base.paths import cache_folder
+from midturn.core.base.secrets import storable
+from midturn.core.base.threads import in_thread
+from midturn.surfaces import paths, wording
+from midturn.surfaces.host import Host
+from midturn.surfaces.slash import table
+from midturn.surfaces.web import routes
+from midturn.surfaces.web.access import Caller
+from midturn.surfaces.web.answers import answer, converted, read_fields
+from midturn.workspace.permissions import auto_offer
+
+UPLOAD_BYTES = 20 << 20
+UPLOAD_DAYS = 7
+"""A message holds a copy of what it attaches, so an upload has only to outlast the draft."""
+
+
+class _Offer(Struct, forbid_unknown_fields=True):
+    answer: Literal["folder", "everywhere", "no"]
+
+
+class _Upload(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=255)]
+    data: bytes
+
+
+class Page:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._finder = paths.Finder()
+
+    def routes(self) -> routes.Routes:
+        return {
+            "/wording.js": {"GET": _wording},
+            "/api/folder": {"GET": self._describe},
+            "/api/folder/paths": {"GET": self._paths},
+            "/api/folder/auto": {"POST": self._settle_offer},
+            "/api/uploads": {"POST": _upload},
+            "/api/sessions/{session}/slash": {"POST": routes.command("slash", [])},
+        }
+
+    async def _folder(self, caller: Caller) -> Path:
+        id = caller.request.query_params.get("session")
+        return Path((await caller.node.listing(id)).folder) if id else self._host.folder
+
+    async def _describe(self, caller: Caller) -> Response:
+        folder = await self._folder(caller)
+        return answer(
+            {
+                "path": storable(str(folder)),
+                "commands": [entry._asdict() for entry in table.built_in("page")],
+                "aliases": table.ALIASES,
+                "offers_auto": await in_thread(auto_offer.is_due, folder),
+                **(await in_thread(self._host.defaults))._asdict(),
+            }
+        )
+
+    async def _paths(self, caller: Caller) -> Response:
+        typed = caller.request.query_params.get("typed", "")[: paths.MOST_TYPED]
+        found = await in_thread(self._finder.search, await self._folder(caller), typed)
+        return answer([{"path": path, "mention": paths.mention(path)} for path in map(storable, found)])
+
+    async def _settle_offer(self, caller: Caller) -> Response:
+        offer = converted(await read_fields(caller.request), _Offer, "answer")
+        await in_thread(auto_offer.settle, await self._folder(caller), offer.answer)
+        return answer(offer)
+
+
+async def _wording(_: Caller) -> Response:
+    return Response(b"export default %b;\n" % msgspec.json.encode(wording.as_json()), media_type="text/javascript")
+
+
+async def _upload(caller: Caller) -> Response:
+    upload = converted(await read_fields(caller.request), _Upload, "upload")
+    if len(upload.data) > UPLOAD_BYTES:
+        raise TooLarge(f"An upload may have {UPLOAD_BYTES >> 20} MB.")
+    return answer({"mention": paths.mention(wording.folder(str(await in_thread(_keep, upload)))).rstrip()})
+
+
+def _keep(upload: _Upload) -> Path:
+    uploads = cache_folder() / "uploads"
+    name = "".join(each if each.isprintable() and each not in '/"' else "_" for each in upload.name)
+    path = uploads / new_id()[:8] / name
+    for old in uploads.glob("*"):
+        with contextlib.suppress(OSError):
+            if old.stat().st_mtime < time.time() - UPLOAD_DAYS * 86_400:
+                shutil.rmtree(old)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True)
+        path.write_bytes(upload.data)
+    except OSError as error:
+        raise StorageError(f"Cannot keep {name} in {uploads}: {error.strerror}.") from None
+    return path
