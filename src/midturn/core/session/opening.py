@@ -49,9 +49,9 @@ def as_entry(given: Entry | Mapping[str, str]) -> Entry:
         case Prompt() | Step():
             return given
         case {"role": "user", "content": str(text)}:
-            return Prompt(text)
-        case {"role": "assistant", "content": str(text)} if "tool_calls" not in given:
-            return Step((Text(text),) if text.strip() else ())
+            return Prompt(storable(text))
+        case {"role": "assistant", "content": str(text)} if not given.get("tool_calls"):
+            return Step((Text(storable(text)),) if text.strip() else ())
     raise Invalid(f"A history holds Prompts, Steps, and user or assistant messages of text, but not {given!r:.200}.")
 
 
