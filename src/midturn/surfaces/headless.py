@@ -143,7 +143,8 @@ class Headless:
                 await self._err.print(f"warning: {plain(warning)}")
             if parked := sum(message.parked for message in start.pending):
                 await self._err.print(f"Parked from earlier, and not sent: {parked}. `midturn -c` shows them.")
-            progress, in_words = Progress(answers=False), not (self._script and self._script.wants_json)
+            progress = Progress(answers=False, folder=start.folder)
+            in_words = not (self._script and self._script.wants_json)
             async for event in session.events(start.seq):
                 if (
                     in_words

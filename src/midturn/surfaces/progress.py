@@ -9,9 +9,10 @@ from midturn.surfaces.text import plain
 
 
 class Progress:
-    def __init__(self, *, answers: bool = True) -> None:
-        """Without `answers`, a turn's final reply is left to the caller to print."""
+    def __init__(self, *, answers: bool = True, folder: str = "") -> None:
+        """Without `answers`, a turn's final reply is left to the caller to print. Paths are shown from `folder`."""
         self._answers = answers
+        self._folder = folder
 
     def line(self, event: e.Event) -> str | None:
         """What to print for an event, if anything. It may be several lines, and is safe for a terminal."""
@@ -28,11 +29,11 @@ class Progress:
                 text = text_in(event.parts).strip()
                 return f"{text} [cut]" if text and event.cut else text
             case e.CallStarted():
-                return f"* {event.name} {event.title}"
+                return f"* {event.name} {wording.title(event.name, event.title, self._folder)}"
             case e.CallEnded() if event.result.outcome == "detached":
                 return f"  {event.name} runs on as job {event.job_id}"
             case e.CallEnded() if event.result.outcome == "denied":
-                return f"* {event.name} {event.title}\n  {_first_line(event.result.text)}"
+                return f"* {event.name} {wording.title(event.name, event.title, self._folder)}\n  {_first_line(event.result.text)}"
             case e.CallEnded() if event.result.outcome != "ok":
                 why = f": {_first_line(event.result.text)}" if event.result.outcome == "error" else ""
                 return f"  {event.name} {event.result.outcome.replace('_', ' ')}{why}"

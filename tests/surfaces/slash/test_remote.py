@@ -116,3 +116,16 @@ async def test_a_wrong_line_says_how_to_write_it_and_sends_nothing(start, line, 
     with pytest.raises(Invalid, match=re.escape(words)):
         await run(line)
     assert not session.messages() and not session.pending()
+
+
+async def test_the_users_own_commands_are_listed_and_sent_but_not_after_a_space(start, tmp_path):
+    (own := tmp_path / ".claude/commands").mkdir(parents=True)
+    (own / "ship.md").write_text("Ship $ARGUMENTS now.")
+    (own / "undo.md").write_text("Never seen.")
+    session, run = await start()
+    names = [row[0].split()[0] for block in (await run("/help")).blocks for row in block.rows]
+    assert {"/ship", "/init", "/review"} < set(names) and names.count("/undo") == 1
+    for line in ("/ship v2", " /ship v2"):
+        await run(line)
+        await session.wait()
+    assert [message.text.strip() for message in session.messages()] == ["Ship v2 now.", "/ship v2"]

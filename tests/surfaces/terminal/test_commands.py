@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support.model_server import Gate, Reply, Tokens, call
-from support.terminal import DOWN, ENTER, SHIFT_TAB
+from support.terminal import DOWN, ENTER, SHIFT_TAB, TAB
 
 
 def run(terminal, text, answer):
@@ -179,3 +179,15 @@ def test_the_to_do_list_stays_in_sight_until_it_is_done(start):
     gate.open()
     terminal.wait_for("ALL-DONE")
     assert terminal.text.count("item 1") == terminal.text.count("✓ item 1") == 1
+
+
+def test_a_command_of_ones_own_is_completed_and_shown_as_typed(start, server, tmp_path):
+    (own := tmp_path / ".midturn/commands").mkdir(parents=True)
+    (own / "deploy.md").write_text("---\ndescription: send it out\n---\nDeploy to $ARGUMENTS.")
+    terminal = start()
+    terminal.press("/dep")
+    terminal.wait_for("/deploy  send it out")
+    terminal.submit("", TAB)
+    terminal.submit("staging")
+    assert server.wait_for_request(1).last_user_text == "Deploy to staging."
+    terminal.wait_for("❯ /deploy staging\n\n  ALL-DONE")

@@ -11,7 +11,7 @@ from midturn.surfaces.slash.console import Choice, Console, Diff, Note, Table, V
 
 async def show_help(console: Console, _: str) -> None:
     entries = await table.entries(console.session, console.host, console.surface)
-    for title, own in (("Commands", False), ("Your own commands and skills", True)):
+    for title, own in (("Commands", False), ("Prompts and skills", True)):
         if rows := [(f"/{each.name} {each.takes}".rstrip(), _about(each)) for each in entries if each.own == own]:
             await console.show(Table(title, rows))
 

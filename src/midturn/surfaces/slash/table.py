@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from midturn.core.base.errors import Invalid
+from midturn.core.base.threads import in_thread
 from midturn.core.session.session import Session
 from midturn.core.types.messages import When
 from midturn.surfaces.host import Host
@@ -83,7 +85,10 @@ def built_in(surface: Surface) -> list[Entry]:
 
 
 async def entries(session: Session, host: Host, surface: Surface) -> list[Entry]:
-    return built_in(surface)
+    """The built-in commands, and then the user's own. Of two with one name, the built-in one holds."""
+    ours = built_in(surface)
+    own = await in_thread(_own, Path(session.view().folder))
+    return [*ours, *(entry for entry in own if not find(f"/{entry.name}", surface))]
 
 
 def parse(line: str) -> tuple[str, str] | None:
@@ -104,11 +109,14 @@ def needs_more(takes: str) -> bool:
 async def run(console: Console, line: str, when: When = "now") -> None:
     """Carry out whatever the user has entered: a command, or else a message."""
     if not (parsed := parse(line)):
-        await console.send(line.removeprefix(" "), when)
+        await console.send(line if line.startswith(" /") else line.removeprefix(" "), when)
         return
     name, rest = parsed
     if not (command := find(line, console.surface)):
-        raise Invalid(f"There is no command /{name}. /help lists them. To send it as text, put a space first.")
+        if not (name.startswith("mcp__") or await in_thread(_is_own, name, Path(console.session.view().folder))):
+            raise Invalid(f"There is no command /{name}. /help lists them. To send it as text, put a space first.")
+        await console.send(line, when)  # the session puts the command's text in its place
+        return
     if (rest and not command.takes) or (not rest and needs_more(command.takes)):
         raise Invalid(f"Write it as: /{name} {command.takes}".rstrip())
     if command.place is None:
@@ -116,3 +124,19 @@ async def run(console: Console, line: str, when: When = "now") -> None:
     else:
         module, function = command.place.split(".")
         await getattr(importlib.import_module(f"{__package__}.{module}"), function)(console, rest)
+
+
+# Reading the user's commands needs a YAML parser, which is imported on the thread that these run on.
+
+
+def _own(folder: Path) -> list[Entry]:
+    from midturn.workspace.guidance import commands
+
+    return [Entry(each.name, each.takes, each.about, own=True) for each in commands.available(folder)]
+
+
+def _is_own(name: str, folder: Path) -> bool:
+    from midturn.workspace.guidance import commands
+    from midturn.workspace.guidance.reader import Reader
+
+    return commands.named(name, Reader(folder)) is not None

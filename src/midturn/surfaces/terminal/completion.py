@@ -21,6 +21,8 @@ class Completion:
         """The `/` or `@` word that ends at the cursor."""
         self.menu: Menu | None = None
         self.commands = table.built_in("terminal")
+        self.knows_own = False
+        """Until the user's own commands have been listed, the menu's first entry may not be what is meant."""
         self._changed = changed
         self._finder = Finder()
         self._searching = False
@@ -33,6 +35,11 @@ class Completion:
         if word != before and not (word[:1] == before[:1] == "@"):
             self.menu = self._command_menu(word[1:]) if word.startswith("/") else None
         return word != before and word.startswith("@") and not self._searching
+
+    def know(self, commands: list[table.Entry]) -> None:
+        changed, self.commands, self.knows_own = commands != self.commands, commands, True
+        if changed and self.word.startswith("/") and not (self.menu and self.menu.at):
+            self.menu = self._command_menu(self.word[1:])
 
     def lacks_argument(self, line: str) -> bool:
         return any(line.strip() == f"/{each.name}" and table.needs_more(each.takes) for each in self.commands)
@@ -65,5 +72,6 @@ class Completion:
         about = {each.name: each.about for each in self.commands}
         if typed:
             about |= {alias: about[name] for alias, name in table.ALIASES.items()}
-        names = sorted((name for name in about if name.startswith(typed)), key=lambda name: name != typed)
+        matching = (name for name in about if name.startswith(typed) or f":{typed}" in name)
+        names = sorted(matching, key=lambda name: (name != typed, not name.startswith(typed)))
         return Menu([Choice(name, f"/{name}", about[name]) for name in names]) if names else None

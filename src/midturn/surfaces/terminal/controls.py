@@ -53,8 +53,8 @@ class Controls:
             self._act(action, key, again)
         if stage.dialog:
             stage.dialog.filter(self._editor.message)
-        elif stage.completion.follow(self._editor.before_cursor):
-            stage.spawn(stage.completion.find_paths, Path(stage.session.view().folder))
+        else:
+            self._complete()
         stage.redraw(COMMAND_SECONDS if action in ("send", "stop", "interrupt") else 0)
 
     def submit(self, text: str, when: When) -> None:
@@ -72,6 +72,17 @@ class Controls:
         stage.spawn(run)
         if self._history.add(text):
             stage.spawn(self._history.save, text)
+
+    def _complete(self) -> None:
+        stage, completion = self._stage, self._stage.completion
+        was_command = completion.word.startswith("/")
+        if completion.follow(self._editor.before_cursor):
+            stage.spawn(completion.find_paths, Path(stage.session.view().folder))
+        elif completion.word.startswith("/") and not was_command:
+            stage.spawn(self._list_commands)
+
+    async def _list_commands(self) -> None:
+        self._stage.completion.know(await table.entries(self._stage.session, self._console.host, "terminal"))
 
     def _edit(self, key: Key) -> None:
         stage, had_text = self._stage, bool(self._editor.text)
@@ -115,7 +126,8 @@ class Controls:
         if menu and action in ("up", "down"):
             menu.move(-1 if action == "up" else 1)
             return True
-        if chosen and (key.name == "tab" or (action == "send" and (completion.word[0] == "/" or (menu and menu.at)))):
+        meant = (menu and menu.at) or (completion.word.startswith("/") and completion.knows_own)
+        if chosen and (key.name == "tab" or (action == "send" and meant)):
             self._editor.insert(chosen, instead_of=len(completion.word))
             return key.name == "tab" or not chosen.startswith("/") or completion.lacks_argument(self._editor.text)
         return key.name == "tab" and bool(completion.word)
