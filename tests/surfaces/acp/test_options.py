@@ -48,3 +48,26 @@ def test_an_approval_is_asked_again_when_its_session_is_loaded(server, start, tm
     asked.choose("allow_once")
     editor.see("ALL-DONE")
     assert (tmp_path / "made").exists()
+
+
+DIAL = """
+from midturn import ToolContext, tool
+
+@tool(read_only=True)
+async def dial(context: ToolContext) -> str:
+    "It asks about a host, and connects nowhere."
+    return await context.approve("example.test, port 443", format="host", rule="host(example.test)")
+"""
+
+
+def test_a_host_is_asked_about_on_a_card_of_its_own(server, start, home):
+    (home / "dial.py").write_text(DIAL)
+    (home / "config.toml").write_text('tools.modules = ["dial.py"]')
+    server.script += [call("dial")]
+    editor = start().open()
+    editor.prompt("go")
+    asked = editor.permission()
+    assert asked.call.title.startswith("connect to example.test, port 443")
+    assert [card["status"] for card in editor.cards()] == ["in_progress", "pending"]
+    asked.choose("allow_always")
+    assert server.wait_for_request(2).results == ["always"]

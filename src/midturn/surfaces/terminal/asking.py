@@ -133,9 +133,8 @@ class Asking:
         await session.set_mode("auto")
         await session.answer(id, "yes")
         await self._settle_auto(session.view().folder, where)
-        back = "/permissions" if where == "folder" else "`mode` in your config"
-        key = self._stage.keymap.label("plan")
-        self._stage.say(f"Auto mode: {wording.MODES['auto']}. {key} changes it here, and {back} for new sessions.")
+        back = "/permissions remove" if where == "folder" else "Removing `mode` from your config"
+        self._stage.say(f"Auto mode: {wording.MODES['auto']}. {back} turns that off for new sessions.")
 
     def _offers_auto(self, view: View) -> bool:
         if view.mode != "ask" or view.yes:
@@ -162,7 +161,7 @@ class Asking:
 
     def rows(self, view: View, room: int) -> list[Line]:
         """Keys answer only what these rows have shown."""
-        if view.approval and view.approval == self._stage.approval_reached and not self._stage.dialog:
+        if view.approval and view.approval.id == self._stage.approval_reached and not self._stage.dialog:
             return self._approval_rows(view.approval, view, room)
         if view.plan_ready and view.status == "idle" and not self._stage.dialog and self._plan() != self._plan_put_off:
             return self._plan_rows(view)
@@ -227,12 +226,12 @@ class Asking:
         heading = [(styled(BOLD, YELLOW), one_line(wording.question(approval)))]
         heading += [("", f" {title}")] * (titled or approval.format != "command" or not detail)
         ways = [f"{key} allows" for key in stage.keymap.labels("approve")[:1] if not self.draft_was_cut]
-        ways += [self._how_to_pick(), f"or the letter, then {stage.keymap.label('send')}", "other text steers"]
+        ways += [self._how_to_pick(), f"or a letter, {stage.keymap.label('send')}", "other text steers"]
         rows = [clip(heading, stage.screen.width - 2), *detail, *self._list(self._options, " · ".join(ways))]
         return panels.boxed(rows, YELLOW)
 
     def _how_to_pick(self) -> str:
-        return f"{self._stage.keymap.label('down')} and {self._stage.keymap.label('send')} pick"
+        return f"{self._stage.keymap.label('down')}, {self._stage.keymap.label('send')} picks"
 
     def _list(self, options: list[_Option], how: str) -> Iterator[Line]:
         columns, lettered = self._stage.screen.width - 2, any(option.letter for option in options)

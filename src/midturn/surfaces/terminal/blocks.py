@@ -78,7 +78,9 @@ def call(ended: CallEnded, folder: str, columns: int, *, diff_seen: bool) -> Ite
         lines = text.rstrip().count("\n") + 1
         remark = [(DIM, f" · {wording.count(lines, 'line') if lines > 1 else one_line(text)[:40]}")]
     elif outcome != "not_started" and ended.cause != "refusal" and not (outcome == "ok" and ended.name in _SILENT):
-        body = _output(_printed(ended), outcome, columns, OUTPUT_LINES, head=ended.name != "bash")
+        body = _output(
+            _printed(ended), outcome, columns, OUTPUT_LINES, head=ended.name != "bash" or outcome == "denied"
+        )
     title = one_line(wording.title(ended.name, ended.title, folder))
     return _block(outcome, [(BOLD, ended.name), ("", f" {title}".rstrip()), *remark], body, columns)
 
@@ -91,7 +93,7 @@ def job(ended: JobEnded, info: JobInfo | None, columns: int) -> Iterator[Line]:
         heading = [(BOLD, f"! {title}"), *[remark] * (ended.outcome != "ok")]
         body = _output(_printed(ended), ended.outcome, columns, USER_OUTPUT_LINES, style="")
     else:
-        heading = [(BOLD, f"{'agent' if agent else 'job'} {ended.job_id}"), ("", f" {title}"), remark]
+        heading = [(BOLD, f"{'agent' if agent else 'job'} {ended.job_id}"), ("", f" {title}".rstrip()), remark]
         body = _output(_printed(ended), ended.outcome, columns, OUTPUT_LINES // 2, head=agent)
     return _block(ended.outcome, heading, body, columns)
 
@@ -167,7 +169,7 @@ def _output(
     room = columns - 4
     rows = [row for line in shown for row in (islice(wrap(line, room), 4) if head else [clip(line, room)])]
     if left_out := text.count("\n") + 1 - len(lines):
-        rows.insert(len(rows) if head else 0, [(DIM, f"… {wording.count(left_out, 'more line')}")])
+        rows.insert(len(rows) if head else 0, [(DIM, f"… {wording.count(left_out, 'more line')}: /output")])
     return list(hang(rows, GUTTER, GUTTER))
 
 

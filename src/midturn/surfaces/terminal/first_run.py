@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import termios
+import textwrap
 from pathlib import Path
 
 from midturn import models
@@ -21,9 +23,10 @@ _PROVIDERS["custom"] = "Another server that speaks OpenAI's chat completions"
 def ask_to_trust(folder: Path) -> bool:
     """True if the folder is now trusted."""
     print("This folder's own config files ask for things that need your trust:\n")
+    columns = max(shutil.get_terminal_size().columns - 1, 20)
     for request in trust.requests(folder):
-        print(f"  {exact(request)}")
-    print("\nThey can run programs, skip approvals, or send your code elsewhere. With a no, they are left out.")
+        print(textwrap.fill(f"  {exact(request)}", columns, subsequent_indent="    ", break_on_hyphens=False))
+    print("\nThey can run programs, skip approvals, or send your code elsewhere.\nWith a no, they are left out.")
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
     if trusted := _ask("Trust this folder? [y/N] ").lower() in ("y", "yes"):
         trust.grant(folder)

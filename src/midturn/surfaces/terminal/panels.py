@@ -94,7 +94,7 @@ def todos(view: View, columns: int, room: int) -> list[Line]:
         return []
     if len(view.todos) <= most:
         return [blocks.todo(item, columns) for item in view.todos]
-    shown = view.todos[min(max(first - 1, 0), len(view.todos) - most + 1) :][: most - 1]
+    shown = view.todos[min(max(first - (most > 3), 0), len(view.todos) - most + 1) :][: most - 1]
     done = sum(item.status == "completed" for item in view.todos)
     return [*(blocks.todo(item, columns) for item in shown), [*INDENT, (DIM, f"… {done} of {len(view.todos)} done")]]
 
@@ -145,7 +145,7 @@ def status(view: View, mode: str | None, hints: list[str], columns: int) -> Line
         used = view.context_tokens / view.context_window
         facts.append((YELLOW if used >= FULL_CONTEXT else DIM, f"{used:.0%} context"))
     elif view.context_tokens:
-        facts.append((DIM, f"{wording.tokens(view.context_tokens)} context"))
+        facts.append((DIM, f"{wording.tokens(view.context_tokens)} in context"))
     if view.usage.cost:
         facts.append((DIM, wording.dollars(view.usage.cost)))
     modes = [(_MODE_STYLES[view.mode], f"{view.mode} mode"), *[(styled(BOLD, RED), "--yes")] * view.yes]

@@ -15,7 +15,6 @@ from midturn.core.base.errors import MidturnError
 from midturn.core.base.signal import Signal
 from midturn.core.base.threads import in_thread
 from midturn.core.session.session import Session
-from midturn.core.types.view import Approval
 from midturn.surfaces.terminal import blocks
 from midturn.surfaces.terminal.completion import Completion
 from midturn.surfaces.terminal.dialogs import Dialog
@@ -53,7 +52,7 @@ class Stage:
         self.completion = Completion(lambda: self.redraw(0))
         self.dialog: Dialog | None = None
         self.turn_began: float | None = None
-        self.approval_reached: Approval | None = None
+        self.approval_reached: str | None = None
         """The latest approval that the scrollback has caught up with. The view is ahead of it."""
         self.typed_under: str | None = None
         """The approval that was on show when the text in the box was begun, if all of that text was typed."""

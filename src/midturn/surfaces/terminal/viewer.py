@@ -56,7 +56,7 @@ class Viewer:
     async def _follow(self, past: list[e.Record], view: View, events: AsyncIterator[e.Event]) -> None:
         stage = self._stage
         await stage.show(stage.transcript.recent(past))
-        stage.approval_reached = view.approval
+        stage.approval_reached = view.approval.id if view.approval else None
         for warning in view.warnings:
             stage.say(warning, YELLOW, "!")
         async for event in events:
@@ -73,7 +73,7 @@ class Viewer:
                 if event.seconds >= LONG_TURN_SECONDS and event.reason != "stopped":
                     self._notify("The turn has ended")
             case e.ApprovalAsked():
-                self._stage.approval_reached = event.approval
+                self._stage.approval_reached = event.approval.id
                 self._notify("A call needs your approval")
             case e.QuestionAsked():
                 self._stage.spawn(in_thread, load_parser)
