@@ -29,11 +29,11 @@ class Progress:
                 text = text_in(event.parts).strip()
                 return f"{text} [cut]" if text and event.cut else text
             case e.CallStarted():
-                return f"* {event.name} {wording.title(event.name, event.title, self._folder)}"
+                return self._heading(event)
             case e.CallEnded() if event.result.outcome == "detached":
                 return f"  {event.name} runs on as job {event.job_id}"
             case e.CallEnded() if event.result.outcome == "denied":
-                return f"* {event.name} {wording.title(event.name, event.title, self._folder)}\n  {_first_line(event.result.text)}"
+                return f"{self._heading(event)}\n  {_first_line(event.result.text)}"
             case e.CallEnded() if event.result.outcome != "ok":
                 why = f": {_first_line(event.result.text)}" if event.result.outcome == "error" else ""
                 return f"  {event.name} {event.result.outcome.replace('_', ' ')}{why}"
@@ -55,6 +55,9 @@ class Progress:
                 spared = "".join(f"\n  job {job.id} still runs: {job.title}" for job in event.jobs)
                 return (f"{event.reason}: {event.detail}" if event.detail else event.reason) + spared
         return None
+
+    def _heading(self, call: e.CallStarted | e.CallEnded) -> str:
+        return f"* {call.name} {wording.title(call.name, call.title, self._folder)}"
 
 
 def _first_line(text: str) -> str:
