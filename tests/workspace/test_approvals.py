@@ -140,6 +140,8 @@ async def test_always_is_remembered_as_a_narrow_rule(agent, folder, tmp_path, fi
         "touch 'a\nb'",
         "f() { ls; }; f",
         "cd $a; make",
+        "cd ..",
+        "echo 1 | python3 -W ignore",
         "echo > $a",
         "if",
         "python3 - <<E\n1\nE",

@@ -175,7 +175,11 @@ async def test_an_allowed_command_is_not_allowed_to_be_changed_or_redirected(age
             ["git --no-pager stash push", "git commit -m push", "sudo -E ls $HOME", "sh <<E\ngit log\nE"],
         ),
         ("bash(git push --force *)", ["git push a b --force", "git push -f"], ["git push a", "git fetch -f"]),
-        ("bash(rm -rf *)", ["rm -fr a", "rm -R -f a", "rm a --recursive --force"], ["rm -f a", "rm -r a"]),
+        (
+            "bash(rm -rf *)",
+            ["rm -fr a", "rm -R -f a", "rm a --recursive --force"],
+            ["rm -f a", "rm -r a", "t=$(mktemp); rm $t", 'for f in *.txt; do rm "$f"; done'],
+        ),
         ("bash(npm publish *)", ["npm --prefix a publish", "npm --silent publish"], ["npm run publish"]),
         ("bash(pip install *)", ["python3 -m pip install a", "uv run pip -q install a"], ["python3 -m pip list"]),
         (
@@ -232,9 +236,29 @@ def test_a_deny_rule_goes_by_what_a_line_does(put, folder, rule, covered, spared
         (
             ["bash(cd a && make)"],
             ["cd a; make", "make -C ./a", "cd b && cd ../a && make"],
-            ["make", "cd b && make", "(cd a); make", "cd a & make", "cd a | make", "true || cd a; make"],
+            [
+                "make",
+                "cd b && make",
+                "(cd a); make",
+                "cd a & make",
+                "cd a | make",
+                "true || cd a; make",
+                "true || cd a && make",
+            ],
         ),
-        (["bash(make)"], [], ["for n in 1 2; do make; cd ..; done", "cd - && make", "cd && make", "cd a"]),
+        (
+            ["bash(make)"],
+            [],
+            [
+                "for n in 1 2; do make; cd ..; done",
+                "cd - && make",
+                "cd && make",
+                "cd a",
+                "cd ~-; make",
+                "for d in ''; do cd $d; make; done",
+            ],
+        ),
+        (["bash(cd new && make)"], ["cd new && make"], ["cd new; make"]),
         (["bash(make)", "bash(cd *)"], ["cd / && make"], ["make -C /"]),
         (
             ["bash(python3 -)", "bash(python3 a.py)"],
@@ -249,6 +273,13 @@ def test_an_allow_rule_goes_by_what_a_line_does_and_where(put, folder, rules, al
     put("a/keep"), put("b/keep"), (folder / "out").symlink_to("..")
     examiner = Examiner(folder, [Rule.parse(rule) for rule in rules], [])
     assert [line for line in allowed + asked if any(examiner.of_line(parse(line, folder), "bash"))] == asked
+
+
+def test_a_wide_glob_is_not_followed_to_its_end(put, folder, monkeypatch):
+    monkeypatch.setattr("midturn.workspace.rules.shell_scope.MOST_MATCHES", 2)
+    put("a/1"), put("b/1"), put("c/1")
+    (need,) = Examiner(folder, [], [Rule.parse("write(./c)")]).against(parse("echo > */1", folder), confined=False)
+    assert need.unclear
 
 
 def test_a_line_of_any_depth_is_judged(folder):

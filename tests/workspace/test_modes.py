@@ -109,11 +109,23 @@ def test_the_short_list_only_looks(repository):
         "cd src && ls -la *.txt",
         "git branch -a",
         "wc < a",
+        "ls | grep -i a",
     ]
     others = [
         *("git diff --output=a", "git log --outp a", "git diff --ext-diff", "git -c core.fsmonitor=a status"),
         *("git diff *", "git branch new", "git stash", "git diff a ../b", "GIT_EXTERNAL_DIFF=a git diff"),
-        *("ls > a", "ls $(touch a)", "ls; rm a", "./ls", "cat ~/a", "cat out/a", "cat < ../a", "cd ..; ls", "cat $A"),
+        *(
+            "ls > a",
+            "ls $(touch a)",
+            "ls; rm a",
+            "./ls",
+            "cat ~/a",
+            "cat out/a",
+            "cat < ../a",
+            "cd ..; ls",
+            "cat $A",
+            "grep -nR a",
+        ),
     ]
     assert [line for line in looks + others if only_looks(line, repository)] == looks
 

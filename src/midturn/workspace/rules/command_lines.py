@@ -88,6 +88,8 @@ class _Reader:
         self._began: dict[int, frozenset[str]] = {}
         """Where the shell was as each node began."""
         self._inputs: dict[int, Feeds] = {}
+        self._entered: frozenset[str] | None = None
+        """Where the latest command leads, if it is a `cd` and succeeds."""
 
     def read(self, text: str) -> None:
         if self._depth > MAX_NESTING:
@@ -148,15 +150,20 @@ class _Reader:
         while node.type == "list":
             node, *rest = node.children
             links[:0] = rest
-        self._visit(node, feeds)
-        passed = self._scope.folders
-        for link in links:
-            if link.is_named:
+        scope, passed, operator = self._scope, frozenset[str](), "&&"
+        for link in (node, *links):
+            if not link.is_named:
+                operator = link.type
+                scope.folders = passed if operator == "||" else scope.folders
+            elif link.type != "comment":
+                self._entered = None
                 self._visit(link, feeds)
-                passed |= self._scope.folders
-            elif link.type == "||":
-                self._scope.folders = passed
-        self._scope.folders = passed
+                passed |= scope.folders
+                if operator == "||":  # it may have been skipped
+                    scope.folders = passed
+                elif link.type == "command" and self._entered:
+                    scope.folders = self._entered
+        scope.folders = passed
 
     def _command(self, node: Node, feeds: Feeds) -> None:
         name, arguments = node.children_by_field_name("name"), node.children_by_field_name("argument")
@@ -169,12 +176,14 @@ class _Reader:
         self._line.commands.append(
             Command((*variables, *words, *obeyed), self._scope.folders, Command((*plain, *obeyed), folders))
         )
+        self._entered = None
         for program in programs.run_by(words):
             self._program(program, feeds, Scope(folders, self._scope.variables))
 
     def _program(self, program: Words, feeds: Feeds, where: Scope) -> None:
         line, name, arguments = self._line, program[0].text, program[1:]
-        line.programs += [program, *programs.without_first_options(program)]
+        narrowed = tuple(map(where.narrowed, program))
+        line.programs += [narrowed, *programs.without_first_options(narrowed)]
         for access, word in programs.files_named(program):
             line.operands += (File(access, path) for path in where.paths(word) if ANY not in path)
         for word in programs.outputs_named(program):
@@ -186,13 +195,14 @@ class _Reader:
                 self._scope.assign(word.text, ())
         elif name in ("eval", "trap") or programs.SHELLS.fullmatch(name):
             self._script(name, arguments, feeds)
-        elif name in ("env", "git") and any(re.match(r"-S$|--split-s|alias\.", word.text) for word in arguments[:2]):
+        elif re.match(r"env (-S|--split-s)|git -c alias\.", " ".join(word.text for word in program[:3])):
             line.legible = False
 
     def _move(self, name: str, operands: list[Word]) -> None:
         target = operands[0] if operands else Word(os.path.expanduser("~")) if name == "cd" else None
         folders = self._scope.destinations(None if target and re.match(r"-$|\+", target.text) else target)
         may_fail = not all(map(os.path.isdir, folders))
+        self._entered = folders
         self._scope.folders = folders | self._scope.folders if may_fail else folders
 
     def _assignment(self, node: Node) -> None:

@@ -53,6 +53,8 @@ def _looks(command: Command, folder: Path) -> bool:
             return all(map(_git_is_harmless, command.folders))
         case ["git", action, *rest] if action in _GIT and None not in rest:  # a file's name could pass for an option
             return all(map(_git_is_harmless, command.folders))
+        case ["grep", *rest]:  # not through folders, where it would follow links and pass over deny rules
+            return not any(re.match(r"-[^-]*[rRdf]|--(rec|der|dir|file)", text or "") for text in rest)
         case [name, *_]:
             return name in _PROGRAMS
     return False

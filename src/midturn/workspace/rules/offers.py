@@ -30,6 +30,8 @@ def for_path(access: str, path: Path, folder: Path) -> str:
 def for_command(name: str, command: Words, place: Path, folder: Path) -> str | None:
     """A rule for it in that `place`: with any arguments if that is safe, else word for word, if its words are known."""
     words = " ".join(shlex.quote(glob.escape(word.text)) if word.known else ANY for word in command)
+    if words.partition(" ")[0] == "cd":  # a rule for it would take every other rule along
+        return None
     pattern = f"{prefix[0]} *" if (prefix := _PREFIX.match(words)) else words
     if place != folder:
         where = place.relative_to(folder) if place.is_relative_to(folder) else place

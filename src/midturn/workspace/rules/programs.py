@@ -35,7 +35,9 @@ _WRAPPERS = {
 _GIT_VALUES = ("-C", "-c", "--config-env", "--git-dir", "--namespace", "--work-tree")
 
 _INTERPRETERS = re.compile(r"(ba|da|k|z|fi)?sh|python[\d.]*|node|deno|bun|ruby|perl|php|lua|R|Rscript|pwsh|osascript")
-_OBEY_INPUT = re.compile(r"psql|mysql|mariadb|sqlite3|duckdb|redis-cli|mongosh|ssh|xargs|parallel|patch|ed|at|crontab")
+_OBEY_INPUT = re.compile(
+    r"psql|mysql|mariadb|sqlite3|duckdb|redis-cli|mongosh|ssh|docker|podman|kubectl|xargs|parallel|patch|ed|at|crontab"
+)
 _ONLY_READ_INPUT = re.compile(r"cat|tee|head|tail|wc|grep|sort|jq")
 
 _READERS = re.compile(r"base64|cat|cmp|cut|diff|head|hexdump|less|more|nl|od|sort|source|strings|tac|tail|wc|xxd|\.")
@@ -111,10 +113,10 @@ def obeys_input(words: Words, *, written_here: bool) -> bool:
     """Whether its standard input may say what it does. Text that is `written_here`, in the line, mostly does."""
     for program in run_by(words):
         name, arguments = program[0].text, [word.text for word in program[1:]]
-        has_no_script = "-" in arguments or "-s" in arguments or all(text.startswith("-") for text in arguments)
-        if _OBEY_INPUT.fullmatch(name) or (_INTERPRETERS.fullmatch(name) and has_no_script):
+        is_script = (re.search(r"[./]|^-[cem]$", text) for text in arguments)
+        if _INTERPRETERS.fullmatch(name) and ({"-", "-s"} & set(arguments) or not any(is_script)):
             return True
-        if "/dev/stdin" in arguments or ([name, *arguments[:1]] == ["git", "apply"]):
+        if _OBEY_INPUT.fullmatch(name) or "/dev/stdin" in arguments or (name, *arguments[:1]) == ("git", "apply"):
             return True
     return written_here and not _ONLY_READ_INPUT.fullmatch(name_of(words))
 
@@ -122,9 +124,8 @@ def obeys_input(words: Words, *, written_here: bool) -> bool:
 def is_inert(words: Words) -> bool:
     """Whether it names no file and changes nothing, as `tail -3` at the end of a pipe."""
     text = " ".join(word.text if word.known else "?" for word in words)
-    return name_of(words) == "cd" == words[0].text or bool(
-        re.fullmatch(r"cat|pwd|true|wc( -[clmw]+)*|(head|tail)( -\d+| -[nc] ?\+?\d+)?", text)
-    )
+    is_move = text.partition(" ")[0] == "cd" and all(word.known for word in words)
+    return is_move or bool(re.fullmatch(r"cat|pwd|true|wc( -[clmw]+)*|(head|tail)( -\d+| -[nc] ?\+?\d+)?", text))
 
 
 def files_named(program: Words) -> Iterator[tuple[str, Word]]:

@@ -31,8 +31,8 @@ class Scope:
         self.variables.setdefault(name, set()).update(patterns or {ANY})
 
     def destinations(self, word: Word | None) -> frozenset[str]:
-        """Where `cd` leads. Without a word, or to a folder that is not there yet, it is harder to say."""
-        found = {os.path.normpath(path) for path in self.paths(word)} if word else {ANY}
+        """Where `cd` leads. None stands for a folder that only the shell remembers."""
+        found = {ANY if ANY in path else os.path.normpath(path) for path in self.paths(word)} if word else {ANY}
         return frozenset(found if len(found) <= MOST_VALUES else {ANY})
 
     def paths(self, word: Word) -> list[str]:
@@ -42,12 +42,16 @@ class Scope:
             anywhere = pattern.partition("/")[0] == ANY
             pattern = pattern if anywhere else os.path.join(glob.escape(folder), pattern)
             literal = re.sub(r"\[([*?[])\]", r"\1", pattern)
-            wild = glob.escape(literal) != pattern
-            matches = list(itertools.islice(glob.iglob(pattern), MOST_MATCHES)) if wild else []
-            found += matches or [literal]
-            if len(matches) == MOST_MATCHES:
-                found.append(re.sub(r"[*?]+", ANY, literal))
+            matches = _matches(pattern) if glob.escape(literal) != pattern and not anywhere else []
+            found += [re.sub(r"[*?]+", ANY, literal)] if matches is None else matches or [literal]
         return found
+
+    def narrowed(self, word: Word) -> Word:
+        """With its variables filled in, if they can make only one word of it."""
+        if not any(piece.expands for piece in word.pieces):
+            return word
+        pattern, *others = self._patterns(word)
+        return word if others or not re.fullmatch(rf"[^\s{ANY}]+", pattern) else Word(pattern, known=False)
 
     def is_sure_of(self, word: Word) -> bool:
         """Whether its paths are beyond doubt, so that a rule may allow it by them."""
@@ -60,7 +64,7 @@ class Scope:
     def _patterns(self, word: Word) -> list[str]:
         first, *rest = word.pieces or [Piece(word.text, quoted=True)]
         if not first.quoted and first.text.startswith("~"):
-            first = first._replace(text=os.path.expanduser(first.text))
+            first = first._replace(text=re.sub(r"^~[+\d-][^/]*", ANY, os.path.expanduser(first.text)))
         patterns = [""]
         for piece in (first, *rest):
             patterns = [pattern + value for pattern in patterns for value in self._values(piece)]
@@ -79,6 +83,16 @@ class Scope:
             return [os.path.join(glob.escape(os.environ.get("TMPDIR") or "/tmp"), "tmp.XXXXXXXXXX")]
         inherited = name.isupper() and name != "OLDPWD" and os.environ.get(name)
         return [glob.escape(inherited) if inherited else ANY]
+
+
+def _matches(pattern: str) -> list[str] | None:
+    """None if it would take too wide a search."""
+    reached = ["/"]
+    for part in pattern.split("/"):
+        below = (path for at in reached for path in glob.iglob(os.path.join(glob.escape(at), part)))
+        if len(reached := list(itertools.islice(below, MOST_MATCHES))) == MOST_MATCHES:
+            return None
+    return reached
 
 
 def _name(piece: Piece) -> str:
