@@ -82,6 +82,7 @@ MUTATIONS = {
         '"".join(text for _, text in spans)',
     ),
     "A4": ("workspace/trust.py", "_fingerprint(group) not in trusted", "not trusted"),
+    "B1": ("workspace/rules/needs.py", "if real.is_relative_to(self.folder) and not", "if not"),
     "B2": ("tools/sandbox/enclosure.py", "[self._folder, *self._own,", "[os.path.dirname(self._folder), *self._own,"),
     "B3": ("tools/sandbox/guard.py", "itertools.chain(self._secrets, patterns)", "patterns"),
     "B4": ("tools/sandbox/guard.py", "self._above(protected) | of_hidden", "of_hidden"),

@@ -59,6 +59,7 @@ COMMANDS = {
     "rename": Command("sessions.rename", "TITLE", "name this session in lists"),
     "compact": Command("turn.compact", "[FOCUS]", "summarise the conversation to free context", works=True),
     "context": Command("context.context", "", "show what fills the context window"),
+    "mcp": Command("mcp.mcp", "[login|logout|reconnect NAME]", "show the MCP servers, or log in to one"),
     "usage": Command("info.usage", "", "show tokens, cache hits and cost"),
     "output": Command("info.output", "[N]", "show a call's result in full; 1 is the latest", _ASKING),
     "export": Command("export.export", "[FILE]", "write the conversation as Markdown", _ASKING),
