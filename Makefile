@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test proof test-live eval lint bench mutations
+.PHONY: run test proof test-live eval lint bench cluster mutations
 
 run: .venv/.run
 	@$(BIN)/midturn $(ARGS)
@@ -26,6 +26,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ARGS)
+
+cluster: .venv/.dev
+	@PYTHONPATH=tests $(BIN)/python -m support.cluster $(ARGS)
 
 mutations: .venv/.dev
 	$(BIN)/python tests/proof/mutations.py $(ARGS)

@@ -1,10 +1,13 @@
+import contextlib
 import os
 import shutil
 import signal
 
 import pytest
 
+from midturn import FileStore, MemoryStore
 from support.model_server import ModelServer
+from support.postgres import Postgres, why_not
 from support.promises import promises_of
 
 MODEL_VARIABLES = ("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "OPENROUTER_", "GEMINI_", "MODEL")
@@ -29,11 +32,32 @@ def server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A server that tests share. One that stops it starts it again."""
+    if reason := why_not():
+        pytest.fail(reason) if os.environ.get("MIDTURN_REQUIRE_POSTGRES") else pytest.skip(reason)
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture(params=["files", "memory", "postgres"])
+def any_store(request):
+    if request.param != "postgres":
+        yield FileStore() if request.param == "files" else MemoryStore()
+        return
+    url = request.getfixturevalue("postgres").new_database()
+    from midturn.postgres import PostgresStore
+
+    with contextlib.closing(PostgresStore(url)) as store:
+        yield store
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """Every test has a MIDTURN_HOME and a HOME of its own, and sees none of the developer's models."""
     for name in os.environ:
-        if name.startswith((*MODEL_VARIABLES, "XDG_", "SSH_")):
+        if name.startswith((*MODEL_VARIABLES, "MIDTURN_STORE", "PG", "XDG_", "SSH_")):
             monkeypatch.delenv(name)
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("MIDTURN_HOME", str(path))

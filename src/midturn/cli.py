@@ -144,9 +144,11 @@ def subcommand_parser(name: str) -> argparse.ArgumentParser:
             parser.add_argument("--all", action="store_true", help="end background commands too")
         case "sessions":
             parser.add_argument("--all", action="store_true", help="of every folder, with subagents")
+            parser.add_argument("--copy-to", nargs="?", const="", metavar="URL", help="copy them into PostgreSQL")
         case "serve":
             parser.add_argument("--port", type=int, default=7411, help="default: %(default)s; 0 picks a free one")
             parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+            _add_node_options(parser)
         case "trust":
             parser.add_argument("--revoke", action="store_true", help="take the trust back")
         case "completion":
@@ -173,6 +175,14 @@ def _add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--max-tokens", type=_positive(int), metavar="N", help="tokens in a turn")
     add("--max-cost", type=_positive(float), metavar="DOLLARS", help="the cost of a turn")
     add("--steer-after", type=_positive(float), metavar="SECONDS", help="when to ask the model to wrap up")
+
+
+def _add_node_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("on many nodes").add_argument
+    add("--store", metavar="URL", help="postgresql://...; MIDTURN_STORE keeps its password out of `ps`")
+    add("--allow-host", action="append", metavar="NAME", help="a name under which a proxy serves it")
+    add("--takeover", type=_positive(float), default=5, metavar="SECONDS", help="of silence, to lose its sessions (5)")
+    add("--drain", type=_positive(float), default=20, metavar="SECONDS", help="for steps to end after a signal (20)")
 
 
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:

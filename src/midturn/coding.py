@@ -175,7 +175,7 @@ class CodingAgent(Agent):
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
         keys |= {*common._secrets} if (common := shared(self.store)) else set()
-        supervisor = self._supervisor(models.key_variables(settings.providers), keys)
+        supervisor = self._supervisor(models.key_variables(settings.providers) | {"MIDTURN_STORE"}, keys)
         rules, hosts = Rulebook(settings, folder), settings.sandbox.hosts
         sandbox = Sandbox(supervisor, folder, write=settings.sandbox.write, hosts=hosts, yes=options.yes, rules=rules)
         policy = Policy(rules, options.yes, sandbox.confines, hosts)

@@ -1,4 +1,4 @@
-"""A pool on one machine: sessions opened on demand, let go when idle, listed, and drained."""
+"""A pool, on every store: sessions opened on demand, let go when idle, listed, and drained."""
 
 import asyncio
 import contextvars
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from midturn import Agent, Closed, Conflict, FileStore, Hooks, Invalid, MemoryStore, NotFound, ToolContext, tool
+from midturn import Agent, Closed, Conflict, Hooks, Invalid, NotFound, ToolContext, tool
 from midturn.events import ApprovalAsked, CallEnded, Delivered, Opened, Record, TextDelta, TurnEnded
 from midturn.nodes import node
 from midturn.testing import Gate, ScriptedModel, call, next_event
@@ -15,9 +15,9 @@ from support.sessions import held, instant
 IDLE = 0.02
 
 
-@pytest.fixture(params=[FileStore, MemoryStore])
-def store(request):
-    return request.param()
+@pytest.fixture
+def store(any_store):
+    return any_store
 
 
 async def let_go(pool, id):

@@ -97,6 +97,12 @@ MUTATIONS = {
         "        if obstacle := await self.obstacle():\n",
         "        if (obstacle := await self.obstacle()) and False:\n",
     ),
+    "N1": ("nodes/postgres/post.py", "known := self._answers.get(letter.ref)", "known := None"),
+    "N2": ("nodes/postgres/logs.py", " AND s.owner = b.owner AND s.epoch = b.epoch AND s.seq <= b.seq", ""),
+    "N3": ("nodes/node.py", "takeover=where.abandoned, ", ""),
+    "N4": ("nodes/node.py", "local.session.hand_over, seconds", "local.close"),
+    "N5": ("nodes/node.py", "if not isinstance(command, BRAKES):", "if True:"),
+    "N6": ("core/session/tenure.py", "(turns.current and not turns.awaits_user)", "turns.current"),
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 import midturn
-from midturn import cli, events, testing, web
+from midturn import cli, events, postgres, testing, web
 from midturn.core.session.commands import COMMANDS
 from midturn.core.session.handle import Handle
 from midturn.surfaces.web import routes
@@ -32,7 +32,13 @@ def members(name, thing):
     elif issubclass(thing, msgspec.Struct) or dataclasses.is_dataclass(thing):
         yield from (f"{name}.{field}" for field in inspect.signature(thing).parameters)
     else:
-        if thing in (midturn.Agent, midturn.FileStore, midturn.ModelError, testing.ScriptedModel):
+        if thing in (
+            midturn.Agent,
+            midturn.FileStore,
+            midturn.ModelError,
+            postgres.PostgresStore,
+            testing.ScriptedModel,
+        ):
             yield from parameters(name, thing)
         for attribute, value in vars(thing).items():
             if not attribute.startswith("_"):
@@ -47,7 +53,7 @@ def settings(kind, place):
 
 
 def surface():
-    for module in (midturn, events, testing, web):
+    for module in (midturn, events, postgres, testing, web):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
     yield from members("Handle", Handle)

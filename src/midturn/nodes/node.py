@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar
 import anyio
 import msgspec
 
-from midturn.core.base.errors import Closed, Conflict, NotFound, Unavailable, describe
+from midturn.core.base.errors import Closed, Conflict, Invalid, NotFound, Unavailable, describe
 from midturn.core.base.ids import new_id
 from midturn.core.base.signal import Signal
 from midturn.core.base.threads import in_thread
@@ -27,6 +27,7 @@ from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
 from midturn.core.types.store import Listing
 from midturn.core.types.view import View
+from midturn.core.work.inbox import checked_data
 from midturn.nodes.owners import BRAKES, Local, Moved, Owner
 from midturn.nodes.peers import Peers, Whereabouts
 
@@ -104,6 +105,8 @@ class Node:
 
     async def create(self, opening: Opening) -> str:
         """Start a session, unless its id is known. Returns once it is stored."""
+        if b"\\u0000" in msgspec.json.encode(checked_data(dict(opening.metadata or {}), "A session's metadata")):
+            raise Invalid("A session's metadata cannot hold a NUL character, which databases refuse.")
         if opening.id is not None:
             with contextlib.suppress(NotFound):
                 found = await self.listing(opening.id)

@@ -20,6 +20,12 @@ BRAKES = (commands.Stop, commands.Escape, commands.Kill, commands.CloseQuestion)
 """The commands that work while the store is away."""
 BRAKE_SECONDS = 0.25
 """How long the receipt of one waits for the store."""
+REPEATABLE = (
+    *(commands.Look, commands.Diff, commands.Send, commands.Edit, commands.Withdraw, commands.Approve, commands.Ask),
+    *(commands.Stop, commands.Pause, commands.Resume, commands.Kill, commands.CloseQuestion),
+    *(commands.SetModel, commands.SetMode, commands.SetPlan, commands.Rename),
+)
+"""Those that can go to the next owner, although the last one may have acted on them."""
 
 
 class Moved(Unavailable):
@@ -27,6 +33,15 @@ class Moved(Unavailable):
 
     def __init__(self, id: str, why: str = "is between two owners. Try again in a moment.") -> None:
         super().__init__(f"Session {id} {why}")
+
+
+def in_doubt(why: str) -> Unavailable:
+    return Unavailable(f"{why}. The command may or may not have taken effect.")
+
+
+def owner_gone(id: str, command: Command) -> Unavailable:
+    """It went after it was given the command, and before it answered."""
+    return Moved(id) if isinstance(command, REPEATABLE) else in_doubt(f"Session {id} has lost its owner")
 
 
 class Owner(Protocol):
@@ -53,8 +68,8 @@ class Local:
             receipt = await command.run(session)
             await self._stored(command)
         except (Closed, StorageError):
-            if session.closed and isinstance(command, (commands.Send, *BRAKES)):
-                raise Moved(session.id) from None
+            if session.closed:
+                raise owner_gone(session.id, command) from None
             raise
         return receipt
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import contextlib
 import os
 import re
 import resource
@@ -12,8 +13,12 @@ import signal
 import socket
 import sys
 
+import anyio
+
 from midturn.coding import CodingAgent
 from midturn.core.base.errors import SetupError
+from midturn.core.types.store import Store
+from midturn.nodes.node import Node
 from midturn.surfaces import process
 from midturn.surfaces.web.apps import served
 from midturn.surfaces.web.guard import Guard, is_loopback
@@ -32,11 +37,17 @@ def main(args: argparse.Namespace) -> int:
     if not re.fullmatch(r"[!-~]*", given):
         raise SetupError("MIDTURN_TOKEN must be ASCII with no spaces, to fit in a header. Change it, or unset it.")
     _allow_files(OPEN_FILES)
-    return process.run(_serve(args, given))
+    url = os.environ.pop("MIDTURN_STORE", "").strip()
+    if not (url := args.store or url):
+        return process.run(_serve(args, given, None))
+    from midturn.postgres import PostgresStore
+
+    with contextlib.closing(PostgresStore(url, takeover_seconds=args.takeover)) as store:
+        return process.run(_serve(args, given, store))
 
 
-async def _serve(args: argparse.Namespace, given_token: str) -> int:
-    agent = CodingAgent(Options.of(args))
+async def _serve(args: argparse.Namespace, given_token: str, store: Store | None) -> int:
+    agent = CodingAgent(Options.of(args), store=store)
     node = agent._node(IDLE_SECONDS)
     token = given_token or secrets.token_urlsafe(24)
     signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
@@ -46,12 +57,28 @@ async def _serve(args: argparse.Namespace, given_token: str) -> int:
         nonlocal status
         _announce(listener, args.host, None if given_token else token)
         status = 128 + await signals.get()
+        if store:
+            await _drain(node, args.drain, signals)
 
-    app = Guard(served(node, agent), token=token, host=args.host)
+    app = Guard(served(node, agent), token=token, host=args.host, names=args.allow_host or ())
     with bind(args.host, args.port) as listener, process.on_signals(signals.put_nowait):
-        await node.start(take_over=False)
+        await node.start(take_over=store is not None)
         await Server(app, node, lifetime).serve([listener])
     return status
+
+
+async def _drain(node: Node, seconds: float, signals: asyncio.Queue[signal.Signals]) -> None:
+    """A second signal brings the deadline forward to now."""
+
+    async def until_impatient() -> None:
+        await signals.get()
+        group.cancel_scope.cancel()
+
+    print(f"Handing the sessions over, within {seconds:g} s.", flush=True)
+    async with anyio.create_task_group() as group:
+        group.start_soon(until_impatient)
+        await node.drain(seconds)
+        group.cancel_scope.cancel()
 
 
 def _announce(listener: socket.socket, host: str, made_token: str | None) -> None:

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
 import time
 from argparse import Namespace
@@ -7,12 +9,15 @@ from pathlib import Path
 
 import msgspec
 
+from midturn.core.base.errors import Conflict, SetupError
 from midturn.core.journal.file_store import FileStore
 from midturn.core.journal.listing import listings
 from midturn.surfaces.text import plain
 
 
 def main(args: Namespace) -> int:
+    if args.copy_to is not None:
+        return _copy(args.copy_to or os.environ.get("MIDTURN_STORE", ""), None if args.all else Path.cwd())
     found = list(listings(FileStore(), None if args.all else Path.cwd(), subagents=args.all))
     if args.json:
         print(msgspec.json.encode(found).decode())
@@ -26,3 +31,20 @@ def main(args: Namespace) -> int:
         state = "live" if session.live else ""
         print(plain(f"{session.id}  {when}  {state:<4}  {role}{session.title or '(empty)'}{where}"))
     return 0
+
+
+def _copy(url: str, folder: Path | None) -> int:
+    from midturn.postgres import PostgresStore  # first, since it names a missing extra
+
+    from midturn.nodes.postgres.copying import copy  # isort: skip
+
+    files, status = FileStore(), 0
+    with contextlib.closing(PostgresStore(url)) as store:
+        next(store.list(), None)  # so that a wrong URL or schema is said once
+        for session in listings(files, folder, subagents=True):
+            try:
+                print(f"{session.id}  {copy(session, files, store)}")
+            except (Conflict, SetupError) as error:
+                print(plain(f"{session.id}  not copied. {error}"), file=sys.stderr)
+                status = 1
+    return status

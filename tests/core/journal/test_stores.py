@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from midturn import Agent, Conflict, FileStore, MemoryStore, NotFound, StorageError
+from midturn import Agent, Conflict, FileStore, StorageError
 from midturn.core.journal import codec, views
 from midturn.events import CallStarted, Record, Replied, TurnEnded, Warned
 from midturn.testing import Gate, ScriptedModel, call, next_event
@@ -141,33 +141,6 @@ async def test_a_journal_that_is_taken_away_is_written_again(start, tmp_path, ho
     await until(session, lambda: "written again" in str(session.view().warnings))
     assert views.read(store, session.id).records == session.transcript() and store.is_live(session.id)
     assert how != "replaced" or path.with_suffix(".replaced").read_text() == "someone's notes"
-
-
-@pytest.mark.parametrize("kind", [FileStore, MemoryStore])
-async def test_a_store_lists_reads_and_deletes(tmp_path, kind):
-    store = kind(tmp_path) if kind is FileStore else kind()
-    gate = Gate()
-    agent = Agent(ScriptedModel("Fine.", gate, ValueError("broken")), store=store)
-
-    def listed():
-        return {found.id: (found.title, found.state, found.live, found.metadata) for found in store.list()}
-
-    async with agent.session("a", create=True, metadata={"tenant": 1}) as session:
-        await session.run("the  first\nwords")
-        assert listed() == {"a": ("the first words", "idle", True, {"tenant": 1})}
-        await session.rename("A name")
-        await session.send("more")
-        await gate.reached()
-        assert listed()["a"][:2] == ("A name", "working") and b"more" in store.read("a")
-        with pytest.raises(Conflict):
-            store.delete("a")
-        await session.steer("fail")
-        await session.wait()
-    assert listed()["a"][:3] == ("A name", "failed", False)
-    store.delete("a")
-    assert not listed()
-    with pytest.raises(NotFound):
-        store.read("a")
 
 
 async def test_a_store_with_only_open_can_still_be_looked_at():

@@ -6,6 +6,7 @@ import hmac
 import ipaddress
 import re
 import socket
+from collections.abc import Iterable
 
 from starlette.datastructures import Headers
 from starlette.responses import Response
@@ -30,11 +31,12 @@ _HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::\d+)
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, *, token: str, host: str) -> None:
+    def __init__(self, app: ASGIApp, *, token: str, host: str, names: Iterable[str] = ()) -> None:
         self._app = app
         self._token = token.encode()
         self._public = not is_loopback(host)
         self._names = {host.lower(), *([socket.gethostname().lower()] if self._public else [])}
+        self._names |= {name.lower() for name in names}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -45,10 +47,13 @@ class Guard:
         await (self._objection(scope) or self._app)(scope, receive, send_with_headers)
 
     def _objection(self, scope: Scope) -> Response | None:
+        if scope["path"] == "/health":  # a load balancer's check names any host, and learns only whether to send more
+            return None
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         if not self._is_mine(host):
-            return refusal("forbidden", "The Host header names another server. Use the address that midturn printed.")
+            advice = "Use the address that midturn printed, or give that name to --allow-host."
+            return refusal("forbidden", f"The Host header names another server. {advice}")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             return refusal("forbidden", "The Origin header names another site. Only midturn's own page may call it.")
         scheme, _, token = headers.get("authorization", "").partition(" ")

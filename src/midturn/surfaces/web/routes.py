@@ -11,7 +11,7 @@ import msgspec
 from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
-from midturn.core.base.errors import Invalid, MidturnError
+from midturn.core.base.errors import Invalid, MidturnError, Unavailable
 from midturn.core.base.threads import in_thread
 from midturn.core.session import commands
 from midturn.core.session.opening import Opening
@@ -62,7 +62,7 @@ def api() -> Routes:
     """Those of `midturn serve`."""
     paths = for_sessions()
     paths["/markdown"] = {"POST": _markdown}
-    return {f"/api{path}": handlers for path, handlers in paths.items()}
+    return {f"/api{path}": handlers for path, handlers in paths.items()} | {"/health": {"GET": _health}}
 
 
 def for_sessions() -> Routes:
@@ -165,6 +165,16 @@ async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[bytes]:
         async with contextlib.aclosing(events):
             async for event in events:
                 yield b"id: %d\ndata: %b\n\n" % (event.seq, msgspec.json.encode(event))
+
+
+async def _health(caller: Caller) -> Response:
+    if caller.node.phase != "serving":
+        return answer({"status": "draining"}, 503)
+    try:
+        caller.node.peers.require_store()
+    except Unavailable:
+        return answer({"status": "no database"}, 503)
+    return answer({"status": "ok"})
 
 
 async def _markdown(caller: Caller) -> Response:

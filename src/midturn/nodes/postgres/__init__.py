@@ -1,0 +1,1 @@
+"""PostgreSQL as the store, and as the only way in which nodes reach each other."""

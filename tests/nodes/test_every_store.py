@@ -1,0 +1,68 @@
+"""What the runtime asks of a store, asked of each."""
+
+import contextlib
+
+import pytest
+
+from midturn import Agent, Conflict, NotFound
+from midturn.core.journal import views
+from midturn.testing import Gate, ScriptedModel, call, sweep
+from support.sessions import instant
+
+
+async def test_a_store_lists_reads_and_deletes(any_store):
+    store, gate = any_store, Gate()
+    agent = Agent(ScriptedModel("Fine.", gate, ValueError("broken")), store=store)
+
+    def listed():
+        return {found.id: (found.title, found.state, found.live, found.metadata) for found in store.list()}
+
+    async with agent.session("a", create=True, metadata={"tenant": 1}) as session:
+        await session.run("the  first\nwords")
+        assert listed() == {"a": ("the first words", "idle", True, {"tenant": 1})}
+        await session.rename("A name")
+        await session.send("more")
+        await gate.reached()
+        assert listed()["a"][:2] == ("A name", "working") and b"more" in store.read("a")
+        with pytest.raises(Conflict):
+            store.delete("a")
+        await session.steer("fail")
+        await session.wait()
+    assert listed()["a"][:3] == ("A name", "failed", False)
+    store.delete("a")
+    assert not listed()
+    with pytest.raises(NotFound):
+        store.read("a")
+
+
+def test_a_session_has_one_owner_and_an_unknown_one_has_none(any_store):
+    """N2, O4"""
+    with contextlib.closing(any_store.open("a", create=True)):
+        for create in (False, True):
+            with pytest.raises(Conflict):
+                any_store.open("a", create=create)
+    any_store.open("a", create=False).close()
+    for id in ("b", "../a", "a\0"):
+        for use in (any_store.read, any_store.delete, lambda id: any_store.open(id, create=False)):
+            with pytest.raises(NotFound):
+                use(id)
+
+
+async def test_any_text_comes_back_as_it_went_in_after_a_reopening_and_in_a_fork(any_store):
+    text = "nul \0, 你好 🙂, \\u0000, 'quotes\" {%s}\r\n\u2028" + "long " * 100_000
+    agent = Agent(ScriptedModel(text), store=any_store)
+    async with agent.session() as session:
+        await session.run(text)
+        history, records, fork = session.history(), session.transcript(), await session.fork()
+    assert views.read(any_store, session.id).records == records
+    for id in (session.id, fork):
+        async with agent.session(id) as again:
+            assert again.history() == history
+
+
+async def test_every_control_at_every_point_of_a_turn(any_store):
+    def agent():
+        return Agent(ScriptedModel(["Look. ", call("quick")]), tools=[instant()])
+
+    list(any_store.list())  # its connections are not the turn's leftovers
+    assert await sweep(agent, "go", actions=("stop", "steer"), store=any_store) > 10
