@@ -343,6 +343,14 @@ async def test_a_plan_is_carried_out_once_and_spares_a_turn_that_began_after_it(
         assert not working.cancelled and len(session.messages()) == 2
 
 
+async def test_a_stale_plan_does_not_end_the_turns_jobs(agent, put, gate):
+    async with agent("--yes") as driver:
+        await driver.turn(write("made"), bash(gate.hold, background=True))
+        shown = await driver.session.undo(preview=True)
+        put("made", "mine")
+        assert (await driver.session.undo(plan=shown.plan)).stale and driver.session.view().running
+
+
 async def test_a_pick_holds_only_for_the_change_that_was_shown(agent, put, gate):
     async with agent("--yes") as driver:
         await driver.turn(bash(gate.hold, background=True))

@@ -25,6 +25,7 @@ from midturn.core.session.turns import Turns
 from midturn.core.types.checkpoints import Change, Checkpoints, FilePlan, Rewind
 from midturn.core.types.events import Checkpointed, FileVersions, Redone, RewindDropped, Rewinding, Rewound
 from midturn.core.work.inbox import Inbox
+from midturn.core.work.job import Job
 from midturn.core.work.jobs import Jobs
 from midturn.core.work.tracker import Tracker
 
@@ -127,8 +128,10 @@ class Timeline:
         return lease.result()
 
     async def _carry_out(self, move: _Move, plan: str | None, pick: Collection[str]) -> Rewind:
-        if move.point:
-            await self._end_jobs(move.point.turn)
+        if jobs := [job for job in self._jobs.running if job.info and move.point and job.info.turn >= move.point.turn]:
+            if plan is not None and (shown := (await self._checked(move, plan, ())).shown).stale:
+                return shown  # and the jobs run on
+            await _end(jobs)
         shown, files, error = await self._checked(move, plan, pick)
         if shown.stale:
             return shown
@@ -141,14 +144,6 @@ class Timeline:
             self._finish(move, await self._move_files(move, files))
             await self._journal.flush()
         return shown
-
-    async def _end_jobs(self, since_turn: int) -> None:
-        jobs = [job for job in self._jobs.running if job.info and job.info.turn >= since_turn]
-        for job in jobs:
-            job.report = "quiet"
-            job.cancel("stop")
-        for job in jobs:
-            await job.lease.wait()
 
     async def _checked(self, move: _Move, plan: str | None, pick: Collection[str]) -> _Planned:
         planned = await self._plan(move, pick)
@@ -229,6 +224,14 @@ async def diff_of(state: State, checkpoints: Checkpoints, *, but: Checkpointed |
     point = _point(state, None)
     changes = _without(but, state.conversation.changes_since(point))
     return "" if all(map(_is_blind, changes)) else await checkpoints.diff(changes, point.since)
+
+
+async def _end(jobs: list[Job]) -> None:
+    for job in jobs:
+        job.report = "quiet"
+        job.cancel("stop")
+    for job in jobs:
+        await job.lease.wait()
 
 
 def _point(state: State, message_id: str | None) -> Point:

@@ -16,7 +16,7 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
-from midturn.core.base.errors import MidturnError
+from midturn.core.base.errors import describe
 from midturn.core.base.ids import new_id
 from midturn.core.base.leases import Lease, Root
 from midturn.core.base.signal import Signal
@@ -165,7 +165,7 @@ class Tracker:
         tell, self._others_told = bool(calls) or self._others_told, True
         try:
             taken = await self.checkpoints.take(self._by, list(calls.values()) if tell else None)
-        except MidturnError as error:
+        except Exception as error:
             self.open, taken = None, ""
             self._fail(error, missed=any(not work.by_user for work in calls.values()))
         else:
@@ -188,12 +188,12 @@ class Tracker:
     async def _keep(self, path: Path, content: bytes | None) -> Wrote | None:
         try:
             return await self.checkpoints.keep(self._by, path, content) if self.checkpoints else None
-        except MidturnError as error:
+        except Exception as error:
             self._fail(error, missed=True)
             return None
 
-    def _fail(self, error: MidturnError, *, missed: bool) -> None:
-        self.off = str(error)
+    def _fail(self, error: Exception, *, missed: bool) -> None:
+        self.off = describe(error)
         self._journal.warn(self.off)
         if missed and self._blind_turn != self._state.turn:
             self._blind_turn = self._state.turn

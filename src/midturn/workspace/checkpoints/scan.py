@@ -15,7 +15,7 @@ from midturn.workspace.checkpoints import versions
 from midturn.workspace.checkpoints.git import Off
 from midturn.workspace.checkpoints.ignores import Ignores
 from midturn.workspace.checkpoints.objects import Objects, id_of
-from midturn.workspace.checkpoints.snapshot import CTIME, MODE, SIZE, Entries, Listing, Snapshot, Stamp
+from midturn.workspace.checkpoints.snapshot import CTIME, MODE, SIZE, Listing, Snapshot, Stamp
 from midturn.workspace.checkpoints.versions import LEFT_OUT
 
 MAX_FILES = 100_000
@@ -46,7 +46,7 @@ class _Place(NamedTuple):
 
 class _Due(NamedTuple):
     listing: Listing
-    at: int
+    name: bytes
     last: str | None
     """Its version in the last checkpoint."""
 
@@ -56,6 +56,8 @@ class Scan:
 
     def __init__(self, root: bytes, last: Snapshot, cancelled: threading.Event) -> None:
         self.listings: dict[bytes, Listing] = {}
+        self.bulk = False
+        """Whether there was much to read."""
         self._root, self._last, self._cancelled = root, last, cancelled
         self._due: list[_Due] = []
         self._began = time.time_ns()
@@ -76,7 +78,7 @@ class Scan:
                 if stamps:
                     self._fill(listing, place, stamps, ignored)
                 level += (_Place(place.path + name, place.ignores, place.new_rules) for name in listing.folders)
-                files, size = files + len(listing.entries.names) + 1, size + listing.size
+                files, size = files + len(stamps or listing.names) + 1, size + listing.size
             if files > MAX_FILES:
                 raise Off(f"this folder has over {MAX_FILES:,} files", SMALLER)
             if size > MAX_TOTAL_BYTES:
@@ -85,14 +87,18 @@ class Scan:
     def store(self, objects: Objects) -> bool:
         """False if it was cancelled or time ran out. The rest is then left out, and read by the next look."""
         self._deadline = time.monotonic() + MAX_STORING_SECONDS
-        size = sum(listing.entries.stamps[at][SIZE] for listing, at, _ in self._due)
-        if len(self._due) > FEW_FILES or size > FEW_BYTES:
+        size = sum(listing.entries[name][0][SIZE] for listing, name, _ in self._due)
+        self.bulk = len(self._due) > FEW_FILES or size > FEW_BYTES
+        if self.bulk:
             objects.put_many(self._contents())
         else:
             for data in self._contents():
                 objects.put(data)
-        for listing, at, _ in self._due:
-            listing.young.append(listing.entries.names[at])
+        for listing, name, _ in self._due:
+            listing.young.append(name)
+        for path, listing in self.listings.items():
+            if listing is not self._last.listings.get(path):
+                listing.pack()
         return not self._due
 
     def _visit(self, place: _Place) -> tuple[_Place, dict[bytes, Stamp] | None] | None:
@@ -112,10 +118,10 @@ class Scan:
             self.listings[path] = last
         else:
             self.listings[path] = Listing(path, stamp, young=[b""] if self._is_young(stamp) else [])
-            if stamps.get(b".gitignore") != (last.by_name.get(b".gitignore", [None])[0] if last else None):
+            if stamps.get(b".gitignore") != (last.entries.get(b".gitignore", [None])[0] if last else None):
                 place = place._replace(new_rules=True)
                 place.ignores.forget()
-        names = last.entries.names if stamps is None and last else stamps or ()
+        names = last.names if stamps is None and last else stamps or ()
         if path and (b".git/" in names or b".git" in names):
             place = place._replace(ignores=place.ignores.nested(path))
         return place, stamps
@@ -127,7 +133,7 @@ class Scan:
             stamp = _stamp(os.fstat(folder))
             if last and stamp == last.stamp and not last.young:
                 try:
-                    if [_stamp(lstat(name, dir_fd=folder)) for name in last.entries.names] == last.entries.stamps:
+                    if hash(tuple([_stamp(lstat(name, dir_fd=folder)) for name in last.names])) == last.digest:
                         return stamp, None
                 except (FileNotFoundError, NotADirectoryError):
                     pass  # it has changed just now
@@ -148,7 +154,7 @@ class Scan:
         last = None if place.new_rules else self._last.listings.get(place.path)
         folders = set(last.folders if last else ())
         for name, stamp in stamps.items():
-            old, version = last.by_name.get(name, (None, LEFT_OUT)) if last else (None, LEFT_OUT)
+            old, version = last.entries.get(name, (None, LEFT_OUT)) if last else (None, LEFT_OUT)
             if name.endswith(b"/"):
                 doubtful = not old and name not in folders and not _is_git(name)
             elif stamp[SIZE] > MAX_IGNORED_BYTES:
@@ -160,8 +166,7 @@ class Scan:
 
     def _fill(self, listing: Listing, place: _Place, stamps: dict[bytes, Stamp], ignored: set[bytes]) -> None:
         last = self._last.listings.get(place.path)
-        known, young = (last.by_name, set(last.young)) if last else ({}, set())
-        entries = listing.entries = Entries()
+        known, young = (last.entries, set(last.young)) if last else ({}, set())
         for name, stamp in stamps.items():
             old, version = known.get(name, (None, None))
             left_out = place.path + name in ignored or _is_git(name)
@@ -174,21 +179,19 @@ class Scan:
                 listing.size += stamp[SIZE]
                 listing.young += [name] if self._is_young(stamp) else []
                 if stamp != old or name in young or version == LEFT_OUT:
-                    self._due.append(_Due(listing, len(entries.names), version))
+                    self._due.append(_Due(listing, name, version))
                     version = LEFT_OUT
-            entries.names.append(name)
-            entries.stamps.append(stamp)
-            entries.versions.append(version or LEFT_OUT)
+            listing.entries[name] = stamp, version or LEFT_OUT
 
     def _contents(self) -> Iterator[bytes]:
         while self._due and not self._cancelled.is_set() and time.monotonic() < self._deadline:
-            listing, at, last = self._due.pop()
-            name, mode = listing.entries.names[at], listing.entries.stamps[at][MODE]
+            listing, name, last = self._due.pop()
+            stamp = listing.entries[name][0]
             try:
-                data = versions.content(self._root + listing.path + name, mode)
+                data = versions.content(self._root + listing.path + name, stamp[MODE])
             except OSError:
                 continue
-            version = listing.entries.versions[at] = f"{mode:o} {id_of(data)}"
+            listing.entries[name] = stamp, (version := f"{stamp[MODE]:o} {id_of(data)}")
             if version != last:
                 yield data
 

@@ -32,18 +32,18 @@ class Gone(NotFound):
         )
 
 
-class Entries(msgspec.Struct, array_like=True):
-    """Of files, links, and folders that are left out. In columns, since those compare and load fastest."""
-
-    names: list[bytes] = []
-    stamps: list[Stamp] = []
-    versions: list[str] = []
+Entries = dict[bytes, tuple[Stamp, str]]
+"""The stamps and versions of files, links, and folders that are left out."""
 
 
 class Listing(msgspec.Struct, dict=True):
+    """Its entries are unpacked only when they are needed. To see that nothing has changed, their digest is enough."""
+
     path: bytes
     stamp: Stamp
-    entries: Entries = msgspec.field(default_factory=Entries)
+    names: list[bytes] = []
+    digest: int = hash(())
+    packed: bytes = b""
     folders: list[bytes] = []
     """Those that have a listing of their own."""
     young: list[bytes] = []
@@ -56,9 +56,17 @@ class Listing(msgspec.Struct, dict=True):
     """At the top: how the ignore rules from outside the folder looked."""
 
     @cached_property
-    def by_name(self) -> dict[bytes, tuple[Stamp, str]]:
-        entries = self.entries
-        return dict(zip(entries.names, zip(entries.stamps, entries.versions, strict=True), strict=True))
+    def entries(self) -> Entries:
+        return msgspec.msgpack.decode(self.packed, type=Entries) if self.packed else {}
+
+    def pack(self) -> None:
+        """Call it once `entries` is filled."""
+        self.names, self.packed = list(self.entries), msgspec.msgpack.encode(self.entries)
+        self.digest = hash(tuple(stamp for stamp, _ in self.entries.values()))
+
+    @property
+    def contents(self) -> set[str]:
+        return {content_id(version) for _, version in self.entries.values()} - {""}
 
 
 @dataclass
@@ -74,9 +82,9 @@ class Snapshot:
         for parent in reversed([b"", *parents(path)]):
             if listing := self.listings.get(parent):
                 name = path.removeprefix(parent)
-                if name in listing.by_name:
-                    return listing.by_name[name]
-                hidden = not listing.readable or name[: name.find(b"/") + 1] in listing.by_name
+                if name in listing.entries:
+                    return listing.entries[name]
+                hidden = not listing.readable or name[: name.find(b"/") + 1] in listing.entries
                 return NO_STAMP, LEFT_OUT if hidden else None
         return NO_STAMP, None
 
@@ -89,7 +97,7 @@ class Snapshot:
             ours, theirs = self.listings.get(folder), other.listings.get(folder)
             if ours is not theirs:
                 yield from [folder] if folder else []
-                rows = (ours.by_name if ours else {}).items() ^ (theirs.by_name if theirs else {}).items()
+                rows = (ours.entries if ours else {}).items() ^ (theirs.entries if theirs else {}).items()
                 yield from {folder + name for name, _ in rows}
 
     @cached_property
@@ -97,13 +105,13 @@ class Snapshot:
         return [
             folder + name
             for folder, listing in self.listings.items()
-            for name, stamp in zip(listing.entries.names, listing.entries.stamps, strict=True)
+            for name, (stamp, _) in listing.entries.items()
             if stat.S_ISLNK(stamp[MODE])
         ]
 
     @cached_property
     def contents(self) -> set[str]:
-        return {content_id(version) for listing in self.listings.values() for version in listing.entries.versions}
+        return {id for listing in self.listings.values() for id in listing.contents}
 
 
 def save(objects: Objects, listings: dict[bytes, Listing], last: Snapshot) -> Snapshot:
@@ -114,8 +122,7 @@ def save(objects: Objects, listings: dict[bytes, Listing], last: Snapshot) -> Sn
             stored[path] = last.stored[path]
             continue
         id = objects.put(msgspec.msgpack.encode(listing))
-        held = filter(None, (id, *map(content_id, listing.entries.versions)))
-        stored[path] = id, objects.put_tree(FILE, {id: id for id in held})
+        stored[path] = id, objects.put_tree(FILE, {id: id for id in (id, *listing.contents)})
     return Snapshot(listings, objects.put_tree(TREE, dict(stored.values())), stored)
 
 
@@ -153,7 +160,5 @@ def _of_first_release(objects: Objects, id: str) -> Snapshot:
         versions[path] = f"{notes.modes.get(path, int(mode, 8)):o} {content}"
     for path, version in versions.items():
         if listing := listings.get(folder := [b"", *parents(path)][-1]):
-            listing.entries.names.append(path.removeprefix(folder))
-            listing.entries.stamps.append(NO_STAMP)
-            listing.entries.versions.append(version)
+            listing.entries[path.removeprefix(folder)] = NO_STAMP, version
     return Snapshot(listings, id)

@@ -13,9 +13,10 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from midturn.core.base.errors import Cancelled, MidturnError
+from midturn.core.base.errors import Cancelled
 from midturn.core.types.checkpoints import Change, FilePlan, Since
 from midturn.core.types.events import Checkpointed, FileVersions, Work, Wrote
 from midturn.workspace.checkpoints import activity, pruning, repository, restore, scan, snapshot, versions
@@ -42,7 +43,7 @@ class Store:
         self._ignores = Ignores(self._git, self._folder)
         self._reflog = repository.reflog_of(self._folder)
         self._latest_file = f"{self._git.store}/latest"
-        self._latest, self._ref = Snapshot(), ""
+        self._latest, self._ref, self._shared = Snapshot(), "", ""
         self._rules: str | None = None
         self._off: Off | None = None
         self._taking = threading.Lock()
@@ -135,7 +136,7 @@ class Store:
                 raise
 
     def _look(self, cancelled: threading.Event) -> Snapshot:
-        if (pinned := self._pinned_at(self._ref)) is None:  # what it builds on may have been pruned
+        if not self._pinned_at(self._ref):  # what it builds on may have been pruned
             self._open()
         self._rules = self._rules or self._ignores.outer_rules()
         last, top = self._latest, self._latest.listings.get(b"")
@@ -147,10 +148,11 @@ class Store:
         listings |= {
             path: old for path, new in listings.items() if (old := last.listings.get(path)) is not new and old == new
         }
-        if listings != last.listings or (pinned and time.time() - pinned > PIN_AGAIN_SECONDS):
+        if listings != last.listings or self._is_old(self._ref):
             self._latest = snapshot.save(self._objects, listings, last)
             self._ref = self._objects.pin(self._latest.id)
-            self._objects.write(self._latest_file, f"{self._ref} {self._latest.id}".encode())
+            if found.bulk or self._is_old(self._shared):
+                self._share()
         if not whole and cancelled.is_set():
             raise Cancelled("The checkpoint was cancelled.")
         if not whole:
@@ -158,14 +160,22 @@ class Store:
         return self._latest
 
     def _open(self) -> None:
-        """Build on the checkpoint that any session took last, which spares reading every file."""
+        """Build on a recent checkpoint of any session, which spares reading every file."""
         self._objects.make_store()
         self._latest, self._ref = Snapshot(), ""
-        with contextlib.suppress(FileNotFoundError, ValueError, MidturnError):
-            ref, id = Path(self._latest_file).read_text().split()
-            if pinned := self._pinned_at(ref):
-                self._latest = snapshot.load(self._objects, [id])[id]
-                self._ref = ref if time.time() - pinned < PIN_AGAIN_SECONDS else self._objects.pin(id)
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            ref, shared = msgspec.msgpack.decode(Path(self._latest_file).read_bytes(), type=tuple[str, Snapshot])
+            if self._pinned_at(ref):
+                self._latest, self._ref, self._shared = shared, ref, ref
+
+    def _share(self) -> None:
+        """In one file, which loads many times faster than the store's objects."""
+        latest = {"listings": self._latest.listings, "id": self._latest.id, "stored": self._latest.stored}
+        self._objects.write(self._latest_file, msgspec.msgpack.encode((self._ref, latest)))
+        self._shared = self._ref
+
+    def _is_old(self, ref: str) -> bool:
+        return time.time() - (self._pinned_at(ref) or 0) > PIN_AGAIN_SECONDS
 
     def _pinned_at(self, ref: str) -> float | None:
         try:
