@@ -8,7 +8,7 @@ import re
 import typing
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -99,6 +99,8 @@ class CodingAgent(Agent):
         self._given_model = model
         self._has_opened = False
         self.model = self._model_for(self.settings)
+        self._checkpoints_for = lru_cache(16)(checkpoints_for)
+        """Sessions in one folder build on each other's looks at it."""
         self._supervisors: dict[frozenset[str], Supervisor] = {}
         self._mcp: dict[str, McpToolbox] = {}
 
@@ -212,7 +214,7 @@ class CodingAgent(Agent):
             attended=self.attended,
             yes=options.yes,
             refusal_halts=True,
-            checkpoints=checkpoints_for(folder) if settings.checkpoints else None,
+            checkpoints=self._checkpoints_for(folder) if settings.checkpoints else None,
             resources=[
                 supervisor.attach,
                 sandbox.attach,

@@ -14,6 +14,7 @@ import psutil
 
 from midturn.agent import Agent
 from midturn.core.base.errors import Cancelled, Closed, ModelError
+from midturn.core.base.threads import workers
 from midturn.core.session.lifecycle import open_session
 from midturn.core.session.opening import Opening
 from midturn.core.session.session import Session
@@ -133,7 +134,9 @@ async def _approve_all(session: Session) -> None:
 
 def _resources() -> Counter[str]:
     process = psutil.Process()
-    return Counter(threads=threading.active_count(), files=process.num_fds(), processes=len(process.children(True)))
+    return Counter(
+        threads=threading.active_count() - workers.idle, files=process.num_fds(), processes=len(process.children(True))
+    )
 
 
 async def _left_behind(tasks: list[asyncio.Task[Any]], before: Counter[str] | None) -> list[str]:

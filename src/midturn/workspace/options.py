@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from midturn.core.base.errors import SetupError
 from midturn.core.types.messages import Mode
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """None leaves it to the config, or to the session that is reopened."""
 
     model: str | None = None
@@ -24,7 +24,7 @@ class Options:
     yes: bool = False
     tools: list[str] | None = None
     system_prompt: str | None = None
-    limits: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[str, float] = {}
 
     @classmethod
     def of(cls, args: Namespace) -> Options:

@@ -20,11 +20,9 @@ ENTRY_POINTS = "midturn.tools"
 
 def load_tools(settings: Settings, folder: Path) -> tuple[list[Tool], list[str]]:
     """The tools, and a warning for each source that failed. This runs the user's code, and may be slow."""
-    from importlib.metadata import entry_points
-
     sources: list[tuple[str, Callable[[], object]]] = [
         *((entry, partial(_load, entry, folder)) for entry in settings.tools.modules),
-        *((entry.value, entry.load) for entry in entry_points(group=ENTRY_POINTS)),
+        *_installed(tuple(sys.path)),
     ]
     tools: dict[str, Tool] = {}
     warnings = []
@@ -40,6 +38,14 @@ def load_tools(settings: Settings, folder: Path) -> tuple[list[Tool], list[str]]
             if tools.setdefault(tool.name, tool) is not tool:
                 warnings.append(f"The tool {tool.name!r} of {source} is left out, since another has that name.")
     return list(tools.values()), warnings
+
+
+@cache
+def _installed(path: tuple[str, ...]) -> list[tuple[str, Callable[[], object]]]:
+    """This reads a file of every package on the path, which is too much to do for each session."""
+    from importlib.metadata import entry_points
+
+    return [(entry.value, entry.load) for entry in entry_points(group=ENTRY_POINTS)]
 
 
 def _load(entry: str, folder: Path) -> object:

@@ -6,8 +6,11 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
+import os
+import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 import anyio
@@ -16,6 +19,63 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 THREAD_NAME = "midturn-worker"
+IDLE_SECONDS = 5
+
+
+class _Workers:
+    """As many threads as there is work, since any piece may block for ever, and one more that waits.
+
+    Starting a thread means waiting until it runs, which is long on a busy machine. So that is left to the workers.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.idle = 0
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+
+    def submit(self, work: Callable[[], None]) -> None:
+        with self._lock:
+            if not self.idle:
+                self._start()
+                self.idle += 1
+            self._work.put(work)
+
+    def _start(self) -> None:
+        threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True).start()
+
+    def _serve(self) -> None:
+        while work := self._next():
+            work()
+            del work
+            with self._lock:
+                self.idle += 1
+
+    def _next(self) -> Callable[[], None] | None:
+        try:
+            work = self._work.get(timeout=IDLE_SECONDS)
+        except queue.Empty:
+            with self._lock:
+                if self._work.empty():
+                    self.idle -= 1
+                    return None
+            return self._next()
+        with self._lock:
+            was_last = self.idle == 1
+            self.idle -= not was_last  # else its successor is counted already
+        if was_last:
+            try:
+                self._start()
+            except RuntimeError:  # there are no more to be had, or the interpreter is ending
+                with self._lock:
+                    self.idle -= 1
+        return work
+
+
+workers = _Workers()
+os.register_at_fork(after_in_child=workers.reset)
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -54,7 +114,7 @@ async def _start(work: Callable[[], T]) -> T:
         with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
             loop.call_soon_threadsafe(finished.set)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), name=THREAD_NAME, daemon=True).start()
+    workers.submit(partial(contextvars.copy_context().run, run))
     await finished.wait()
     if errors:
         raise errors.pop()

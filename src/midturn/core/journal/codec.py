@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -13,13 +14,18 @@ from midturn.core.base.errors import SetupError
 from midturn.core.types.events import FORMAT, AnyRecord, Created, Record
 
 _encoder = msgspec.json.Encoder()
-_decoder: msgspec.json.Decoder[AnyRecord] = msgspec.json.Decoder(AnyRecord)
 # Quotes inside a JSON string are escaped, so no text can look like the start of a record.
 _RECORD_START = re.compile(r'\{"type":"[a-z_]+","seq":')
 
 
 class _Header(msgspec.Struct):
     format: int
+
+
+@functools.cache
+def _decoder() -> msgspec.json.Decoder[AnyRecord]:
+    """Making it takes milliseconds, which a new session need not spend."""
+    return msgspec.json.Decoder(AnyRecord)
 
 
 def encode(record: Record) -> bytes:
@@ -35,7 +41,7 @@ def decode(data: bytes) -> tuple[list[Record], int]:
     damaged = 0
     for line in lines:
         try:
-            records.append(_decoder.decode(line))
+            records.append(_decoder().decode(line))
         except ValueError:
             damaged += bool(line.strip())
             records += _salvage(line)
@@ -71,4 +77,4 @@ def _salvage(line: bytes) -> Iterator[Record]:
     for start in _RECORD_START.finditer(text):
         with contextlib.suppress(ValueError, RecursionError):
             end = json.JSONDecoder().raw_decode(text, start.start())[1]
-            yield _decoder.decode(text[start.start() : end])
+            yield _decoder().decode(text[start.start() : end])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from midturn.core.journal import changes
 from midturn.core.journal.history import History, Mark
@@ -11,8 +11,7 @@ from midturn.core.types.events import Delivered, Record, Rewinding, Rewound
 from midturn.core.types.messages import Message, Todo
 
 
-@dataclass(frozen=True, slots=True)
-class Moment:
+class Moment(Struct, frozen=True):
     history: Mark
     transcript: list[Record]
     length: int
@@ -21,8 +20,7 @@ class Moment:
     unfinished: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(Struct, frozen=True):
     """A user's message, and the moment just before it."""
 
     message: Message
@@ -34,8 +32,7 @@ class Point:
     since: Since
 
 
-@dataclass(frozen=True, slots=True)
-class Undone:
+class Undone(Struct, frozen=True):
     """What a rewind set aside."""
 
     record: Rewound

@@ -6,8 +6,8 @@ Any record may be missing from a damaged journal, so none relies on an earlier o
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from midturn.core.journal import changes, notes
@@ -26,17 +26,16 @@ _CRASHED = TurnResult(reason="error", cause="crash", detail="The program ended i
 _LET_GO = TurnResult(reason="stopped", detail="The session was let go in mid-turn. Its next owner goes on with it.")
 
 
-@dataclass(slots=True)
-class OpenTurn:
+class OpenTurn(Struct):
     """What a new owner needs in order to go on with a turn."""
 
     mid_work: bool = False
     """It has given the model something to do."""
     steps: int = 0
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()
     text: str = ""
-    unstarted: dict[str, Call] = field(default_factory=dict)
-    answers: list[tuple[Approval, Answer]] = field(default_factory=list)
+    unstarted: dict[str, Call] = {}
+    answers: list[tuple[Approval, Answer]] = []
     """Those that the latest step's calls got before they started."""
     deaths: int = 0
     """Owners that died in it."""

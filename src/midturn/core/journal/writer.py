@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from midturn.core.base.errors import Conflict, StorageError, Unavailable
 from midturn.core.base.signal import Signal
@@ -21,15 +22,13 @@ FIRST_RETRY_SECONDS = 0.05
 LONGEST_RETRY_SECONDS = 1.0
 
 
-@dataclass(frozen=True, slots=True)
-class _Unwritten:
+class _Unwritten(Struct, frozen=True):
     record: Record
     line: bytes
     refusable: bool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Troubles:
+class Troubles(Struct, frozen=True, kw_only=True):
     """Whom the writer tells."""
 
     refused: Callable[[Queued], None]

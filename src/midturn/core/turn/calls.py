@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from midturn.core.base import threads
 from midturn.core.base.errors import NotFound, StorageError, ToolError, describe
@@ -25,8 +25,7 @@ from midturn.core.work.jobs import Jobs
 from midturn.core.work.tracker import Tracker
 
 
-@dataclass(frozen=True, kw_only=True)
-class Calls:
+class Calls(Struct, frozen=True, kw_only=True):
     jobs: Jobs
     requests: Requests
     approvals: Approvals

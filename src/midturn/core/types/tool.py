@@ -7,10 +7,11 @@ import typing
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
+
+from msgspec import Struct
 
 from midturn.core.base.errors import SetupError
 from midturn.core.types.messages import Message, Mode, Todo
@@ -24,8 +25,7 @@ OnSteer = Literal["detach", "interrupt", "finish"]
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Struct, frozen=True):
     """What a call would do, for whoever must approve it."""
 
     detail: str
