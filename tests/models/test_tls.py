@@ -1,16 +1,14 @@
 """HTTPS, as every hosted service speaks it."""
 
 import ssl
-from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from midturn.core.base.errors import ModelError
 from midturn.models.client import _tls_context
+from support.certificates import write_certificate
 from support.model_requests import ask, held
 from support.model_server import ModelServer
 
@@ -18,12 +16,7 @@ from support.model_server import ModelServer
 @pytest.fixture
 def certificate(tmp_path):
     """A file with a self-signed certificate for 127.0.0.1, and its key."""
-    key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=test"), datetime.now(UTC)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-    path = tmp_path / "certificate.pem"
-    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    path.write_bytes(builder.sign(key, None).public_bytes(Encoding.PEM) + secret)
+    path = write_certificate(tmp_path / "certificate.pem", x509.IPAddress(ip_address("127.0.0.1")))
     _tls_context.cache_clear()
     yield path
     _tls_context.cache_clear()

@@ -2,10 +2,12 @@
 
 import contextlib
 import gzip
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from cryptography import x509
 
 from midturn.coding import CodingAgent
 from midturn.core.base.errors import ToolError
@@ -14,6 +16,7 @@ from midturn.testing import ScriptedModel, call
 from midturn.tools.web import fetch
 from midturn.tools.web.destination import Destination
 from midturn.workspace.options import Options
+from support.certificates import write_certificate
 
 PAGE = "<title>Café</title><script>unseen()</script><h1>Menu</h1><p>See <a href='b'>more_here</a>.<pre>a  = 1</pre>"
 
@@ -149,6 +152,17 @@ async def test_the_users_proxy_is_used_except_for_loopback(site, open_session, m
     async with open_session(yes=True) as get:
         await get("http://far.test/text"), await get(site.url("/text"))
     assert site.asked == [("far.test", "http://far.test/text"), ("127.0.0.1", "/text")]
+
+
+async def test_a_certificate_is_checked_against_the_name(site, open_session, tmp_path, monkeypatch):
+    """Though the connection is made by address."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path := write_certificate(tmp_path / "certificate.pem", x509.DNSName("a.test")))
+    monkeypatch.setenv("SSL_CERT_FILE", str(path))
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    async with open_session(yes=True) as get:
+        for host, words in ("a.test", "plain"), ("b.test", "certificate"):
+            assert words in (await get(site.url("/text", host).replace("http", "https")))[0].text
 
 
 def test_which_addresses_are_local():
