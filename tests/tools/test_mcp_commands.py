@@ -11,7 +11,8 @@ import httpx2
 import pytest
 
 from midturn.coding import CodingAgent
-from midturn.surfaces.slash import remote
+from midturn.core.base.errors import Invalid, NotFound
+from midturn.surfaces.slash import remote, table
 from midturn.testing import ScriptedModel, call
 from midturn.tools.mcp import toolbox
 from midturn.tools.mcp_config import McpServer
@@ -90,6 +91,25 @@ async def test_a_login_lasts_is_renewed_and_is_never_shown(user, locked, home, m
         for path in (home / "sessions").rglob("*.jsonl")
         if b"made-up-" in path.read_bytes().replace(b"made-up-[", b"")
     ]
+
+
+async def test_prompts_are_commands_and_a_server_can_be_reconnected(user, folder):
+    (folder / "secret.txt").write_text("PRIVATE")
+    async with user(McpServer(command=sys.executable, args=(str(HERE / "mcp_server.py"),))) as me:
+        await me.enter('/mcp__s__review "two words" be kind, please')
+        await me.session.wait()
+        assert me.session.messages()[0].text == "Review two words and @secret.txt: be kind, please"
+        entries = await table.entries(me.session, me.host, "terminal")
+        assert ("mcp__s__review", "TOPIC [TONE]", "Review something.", True) in entries
+        for line, words in ("/mcp__s__review", "TOPIC"), ("/mcp__s__none", "no such"), ("/mcp login s", "no login"):
+            with pytest.raises(Invalid, match=words):
+                await me.enter(line)
+        with pytest.raises(NotFound):
+            await me.enter("/mcp reconnect other")
+
+        before = await me.use("mcp__s__pid")
+        assert (await me.enter("/mcp reconnect s"))[0].rows[0][1].startswith("connected")
+        assert await me.use("mcp__s__pid") != before and not me.session.view().warnings
 
 
 async def test_a_server_is_taken_as_it_is_served(user, monkeypatch):

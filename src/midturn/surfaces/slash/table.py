@@ -89,6 +89,8 @@ async def entries(session: Session, host: Host, surface: Surface) -> list[Entry]
     """The built-in commands, and then the user's own. Of two with one name, the built-in one holds."""
     ours = built_in(surface)
     own = await in_thread(_own, Path(session.view().folder))
+    if servers := host.mcp(session):
+        own += (Entry(each.name, each.takes, each.about, own=True) for each in servers.prompts())
     return [*ours, *(entry for entry in own if not find(f"/{entry.name}", surface))]
 
 
