@@ -30,7 +30,7 @@ def main():
     with Postgres(fsync=True) as postgres:
         serving(postgres, postgres.new_database())
         appending(postgres, postgres.new_database())
-        dbos(postgres.new_database())
+        dbos(postgres.url())
 
 
 def serving(postgres, url):

@@ -275,6 +275,19 @@ async def test_a_long_output_follows_its_session(node):
     assert not path.parent.exists()
 
 
+async def test_a_node_that_cannot_read_a_journal_leaves_it_due_for_one_that_can(node, postgres, url, caplog):
+    """N3"""
+    first = await node(ScriptedModel(gate := Gate()), takeover=600)
+    await (session := await first.session()).send("go")
+    await gate.reached()
+    first.network.cut(and_stay_down=True)
+    postgres.sql(url, """UPDATE midturn_records SET line = replace(line, '"format":2', '"format":99')""")
+    bury(postgres, url, session.id)
+    await node(ScriptedModel())
+    await until(lambda: "Upgrade midturn" in caplog.text)
+    assert postgres.sql(url, "SELECT owner, due, state FROM midturn_sessions") == [(None, True, "working")]
+
+
 async def test_one_sessions_bad_value_fails_no_other(node):
     pool = await node(ScriptedModel())
     with pytest.raises(Invalid):

@@ -18,7 +18,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     token = os.environ.get("MIDTURN_TOKEN") or secrets.token_urlsafe(24)
     with contextlib.ExitStack() as stack:
-        url = stack.enter_context(Postgres(fsync=True)).new_database()
+        url = stack.enter_context(Postgres(fsync=True)).url()
         env = {"MIDTURN_STORE": url, "MIDTURN_TOKEN": token}
         nodes = [stack.enter_context(Served(*sys.argv[1:], env=env, cwd=".")) for _ in range(3)]
         stack.enter_context(Relay(*(node.port for node in nodes), port=PORT))

@@ -77,13 +77,14 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://midturn:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        self.sql(self.url(), f"CREATE DATABASE {(name := next(self._names))}")
-        return self.url(name)
+    def new_store(self):
+        """The URL of an empty schema, which is far quicker to make and to delete than a database."""
+        self.sql(self.url(), f"CREATE SCHEMA {(name := next(self._names))}")
+        return f"{self.url()}?options=-csearch_path%3D{name}&application_name={name}"
 
     def connections(self, url):
-        ours = "application_name = 'midturn' AND datname = current_database()"
-        return self.sql(url, f"SELECT count(*) FROM pg_stat_activity WHERE {ours}")[0][0]
+        theirs = "application_name = current_setting('application_name') AND pid <> pg_backend_pid()"
+        return self.sql(url, f"SELECT count(*) FROM pg_stat_activity WHERE {theirs}")[0][0]
 
     @staticmethod
     def sql(url, statement, *values):

@@ -101,11 +101,12 @@ class Peers:
             return [found for found in recent if found.state == "working" and not found.live and not found.parent]
 
         while True:
+            began, found = time.time(), []
             with contextlib.suppress(StorageError, OSError):
-                began, found = time.time(), await in_thread(look)
-                since = min([began - LATE_SECONDS, *(listing.updated for listing in found)])
-                yield found
-            await asyncio.sleep(POLL_SECONDS)
+                found, since = await in_thread(look), began - LATE_SECONDS
+            pause = max(POLL_SECONDS, min(20 * (time.time() - began), 30))  # a large store is listed less often
+            yield found
+            await asyncio.sleep(pause)
 
 
 class SharedStore(Store):

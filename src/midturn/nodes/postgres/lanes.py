@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import queue
 import select
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from midturn.nodes.postgres.address import Address
 
 PATIENCE_SECONDS = 3.0
 """A database that takes longer counts as away."""
+BYTES_A_SECOND = 4_000_000
+"""A large statement gets more time, at this rate."""
 MAX_GATHERED = 500
 
 Rows = list[tuple[Any, ...]]
@@ -39,7 +42,7 @@ class Lane:
         self._address = address
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._connection: Connection | None = None
-        self._busy_since: float | None = None
+        self._overdue_at = math.inf
         self._closed = False
         threading.Thread(target=self._work, name=f"midturn: database {name}", daemon=True).start()
 
@@ -48,7 +51,7 @@ class Lane:
         job = _Job(sql, values, Future())
         if self._closed:
             job.rows.set_exception(StorageError("The store has been closed."))
-        elif time.monotonic() - (self._busy_since or float("inf")) > PATIENCE_SECONDS:
+        elif time.monotonic() > self._overdue_at:
             job.rows.set_exception(self._slow())
         else:
             self._jobs.put(job)
@@ -58,7 +61,7 @@ class Lane:
         """This blocks. After `Unavailable`, the statement may have run all the same, or may yet."""
         rows = self.submit(sql, *values)
         try:
-            return rows.result(PATIENCE_SECONDS)
+            return rows.result(_patience(values))
         except TimeoutError:
             rows.cancel()
             raise self._slow() from None
@@ -76,9 +79,9 @@ class Lane:
 
     def _work(self) -> None:
         for jobs in self._batches():
-            self._busy_since = time.monotonic()
+            self._overdue_at = time.monotonic() + _patience(value for job in jobs for value in job.values)
             self._run([job for job in jobs if job.rows.set_running_or_notify_cancel()])
-            self._busy_since = None
+            self._overdue_at = math.inf
         self._disconnect()
 
     def _batches(self) -> Iterator[list[_Job]]:
@@ -134,6 +137,10 @@ class Lane:
         if self._connection:
             self._connection.close()
         self._connection = None
+
+
+def _patience(values: Iterable[object]) -> float:
+    return PATIENCE_SECONDS + sum(len(value) for value in values if isinstance(value, str | bytes)) / BYTES_A_SECOND
 
 
 def _has_hung_up(connection: Connection) -> bool:

@@ -39,8 +39,8 @@ SELECT id, epoch FROM owned
 """)
 _RELEASE = """
 WITH released AS (
-  UPDATE midturn_sessions SET owner = NULL, due = %s, state = %s WHERE id = %s AND owner = %s AND epoch = %s
-  RETURNING due
+  UPDATE midturn_sessions SET owner = NULL, due = %s, state = coalesce(%s, state)
+  WHERE id = %s AND owner = %s AND epoch = %s RETURNING due
 )
 SELECT pg_notify('midturn', 'due') FROM released WHERE due
 """
@@ -69,7 +69,9 @@ class PostgresLog:
         self.outputs: Path | None = self._outputs.folder
         self._fetched = read(database, id) if epoch > 1 else b""
         self._gist = _Gist(id, self._fetched)
-        self._unsettled = self._closed = False
+        self._unsettled = True
+        """The latest append failed, or there has been none: this owner may not even be able to read the journal."""
+        self._closed = False
         self._outputs.fetch()
 
     def read(self) -> bytes:
@@ -97,12 +99,12 @@ class PostgresLog:
         self._unsettled = False
 
     def close(self) -> None:
-        self.release(self._gist.listing.state)
+        self.release(None)
 
-    def release(self, state: str) -> None:
-        """If this fails, the next heartbeat does it."""
+    def release(self, state: str | None) -> None:
+        """In that state, or in the one that its records give. If this fails, the next heartbeat does it."""
         if not self._closed:
-            self._closed, due = True, self._unsettled or state == "working"
+            self._closed, due = True, self._unsettled or (state or self._gist.listing.state) == "working"
             with contextlib.suppress(MidturnError):
                 self._database.writes.run(_RELEASE, due, state, self._id, self._owner, self._epoch)
             self._on_close()

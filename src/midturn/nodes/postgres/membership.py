@@ -22,7 +22,8 @@ BEATS = 5
 RETRY_SECONDS = 0.1
 
 _JOIN = """
-INSERT INTO midturn_nodes VALUES (%s, %s, clock_timestamp() + %s * interval '1 second') ON CONFLICT DO NOTHING
+INSERT INTO midturn_nodes VALUES (%s, %s, clock_timestamp() + %s * interval '1 second')
+ON CONFLICT (id) DO UPDATE SET expires = excluded.expires
 """
 _RENEW = "UPDATE midturn_nodes SET expires = clock_timestamp() + %s * interval '1 second' WHERE id = %s RETURNING id"
 _BURY = """

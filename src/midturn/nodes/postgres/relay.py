@@ -129,7 +129,12 @@ class Desks:
 
     def answer(self, request: Request) -> Future[bytes]:
         if (desk := self._desks.get(request.session)) and not desk.loop.is_closed():
-            return _start(desk, _answer(desk.local, msgspec.json.decode(request.body)))
+            fields = msgspec.json.decode(request.body)
+            answer = _start(desk, _answer(desk.local, fields))
+            if fields["type"] != "close":  # which waits for the desk to go
+                desk.running.add(answer)
+                answer.add_done_callback(desk.running.discard)
+            return answer
         moved: Future[bytes] = Future()
         moved.set_result(msgspec.json.encode(_Answer(code="moved")))
         return moved
@@ -142,10 +147,7 @@ class Desks:
 
 
 def _start(desk: _Desk, work: Coroutine[Any, Any, T]) -> Future[T]:
-    future = desk.context.copy().run(asyncio.run_coroutine_threadsafe, work, desk.loop)
-    desk.running.add(future)
-    future.add_done_callback(desk.running.discard)
-    return future
+    return desk.context.copy().run(asyncio.run_coroutine_threadsafe, work, desk.loop)
 
 
 async def _answer(local: Local, fields: dict[str, Any]) -> bytes:
