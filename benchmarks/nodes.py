@@ -28,8 +28,8 @@ def main():
     if reason := why_not():
         return print(f"  {reason}")
     with Postgres(fsync=True) as postgres:
-        serving(postgres, postgres.new_database())
-        appending(postgres, postgres.new_database())
+        serving(postgres, postgres.new_store())
+        appending(postgres, postgres.new_store())
         dbos(postgres.url())
 
 

@@ -46,7 +46,7 @@ def any_store(request):
     if request.param != "postgres":
         yield FileStore() if request.param == "files" else MemoryStore()
         return
-    url = request.getfixturevalue("postgres").new_database()
+    url = request.getfixturevalue("postgres").new_store()
     from midturn.postgres import PostgresStore
 
     with contextlib.closing(PostgresStore(url)) as store:

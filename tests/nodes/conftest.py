@@ -8,7 +8,7 @@ from support.postgres import Relay
 
 @pytest.fixture
 def url(postgres):
-    return postgres.new_database()
+    return postgres.new_store()
 
 
 @pytest.fixture
