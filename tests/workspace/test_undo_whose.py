@@ -145,6 +145,15 @@ async def test_a_change_during_a_long_command_is_unsure_and_goes_back_only_if_pi
     assert paths(done.unsure) == ["mine"] and sorted(os.listdir(folder)) == ["mine", "named"]
 
 
+async def test_a_file_with_a_sure_change_and_an_unsure_one_is_merged_unless_it_is_picked(agent, put, gate):
+    path = put("both", LINES)
+    async with agent("--yes") as driver:
+        await driver.turn(bash("echo model >> both"), bash(gate.hold, background=True))
+        put("both", f"unsure\n{LINES}model\n")
+        done = await driver.session.undo()
+    assert (done.files[0].merged, done.unsure[0].merged, path.read_text()) == (True, False, f"unsure\n{LINES}")
+
+
 async def test_a_brief_command_does_not_get_a_file_that_it_cannot_have_written(agent, put, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     async with agent("--yes") as driver:

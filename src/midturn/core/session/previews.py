@@ -12,11 +12,13 @@ from midturn.core.types.messages import Message
 def of(message: Message, conversation: bool, plan: FilePlan, place: str, *, missing: str, note: str) -> Rewind:
     """`missing` says why some files, or all, cannot go back."""
 
+    def change(path: str, old: str | None, new: str | None) -> FileChange:
+        if new is None:
+            return FileChange(path, "delete")
+        return FileChange(path, "recreate" if old is None else "restore", (path, new) in plan.merged)
+
     def listed(files: FileVersions) -> tuple[FileChange, ...]:
-        return tuple(
-            FileChange(path, "delete" if new is None else "recreate" if old is None else "restore", path in plan.merged)
-            for path, (old, new) in files.items()
-        )
+        return tuple(change(path, old, new) for path, (old, new) in files.items())
 
     return Rewind(
         message=message,

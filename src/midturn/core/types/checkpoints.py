@@ -61,7 +61,8 @@ class FilePlan(Struct, frozen=True, kw_only=True):
     """What is to be done, with the picks."""
     sure: FileVersions = {}
     unsure: FileVersions = {}
-    merged: set[str] = set()
+    merged: set[tuple[str, str | None]] = set()
+    """Paths, each with a version of it that keeps somebody else's change."""
     left_alone: list[str] = []
     unsaved: bool = False
     """Some of those are left alone because they cannot be saved."""

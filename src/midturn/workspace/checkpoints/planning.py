@@ -30,10 +30,14 @@ class Planner:
     def __init__(self, objects: Objects, root: bytes) -> None:
         self._objects, self._root = objects, root
         self._now: Targets = {}
+        self._saved: set[str] = set()
         self._merged: set[tuple[bytes, Version]] = set()
 
     def plan(self, steps: Steps, picks: Collection[bytes] = ()) -> FilePlan:
-        if self._objects.missing({id for each in steps.values() for step in each if (id := content_id(step.old))}):
+        every = [step for each in steps.values() for step in each]
+        ids = {content_id(version) for step in every for version in (step.old, step.new)} - {""}
+        self._saved = ids - (missing := self._objects.missing(ids))
+        if any(content_id(step.old) in missing for step in every):
             raise Gone
         sure = {path: self._back(path, _sure(each)) for path, each in steps.items()}
         doubtful = (path for path, each in steps.items() if not all(step.sure for step in each))
@@ -52,7 +56,7 @@ class Planner:
             files=self._changes(files),
             sure=self._changes(safe),
             unsure=self._changes({path: version for path, version in unsure.items() if path not in implied}),
-            merged={shown(path) for path, version in self._merged if (unsure | files).get(path) == version},
+            merged={(shown(path), version) for path, version in self._merged},
             left_alone=[shown(path) for path in sorted(left) if whole[path] or not path.endswith(b"/")],
             unsaved=any(LEFT_OUT in (self._look(path), each[-1].new) for path, each in steps.items()),
         )
@@ -61,8 +65,11 @@ class Planner:
         """Nothing is there if the way to it is not all real folders. A link could lead out of the folder."""
         if path not in self._now:
             reachable = all(self._look(folder) for folder in parents(path)[-1:])
-            self._now[path] = on_disk(self._root, path, self._objects.put) if reachable else None
+            self._now[path] = on_disk(self._root, path, self._save) if reachable else None
         return self._now[path]
+
+    def _save(self, data: bytes) -> str:
+        return id if (id := id_of(data)) in self._saved else self._objects.put(data)
 
     def _back(self, path: bytes, steps: Sequence[Step]) -> Version:
         """The present version, with these steps taken back and whatever came between and after them kept."""
