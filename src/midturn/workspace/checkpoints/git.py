@@ -17,7 +17,7 @@ _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR", "DEVELOPER_DIR", "LD_
 
 
 class Off(StorageError):
-    """Checkpoints cannot be had here, so there is no point in trying again."""
+    """Checkpoints cannot be had here, so there is no point in trying again soon."""
 
     def __init__(self, why: str, advice: str) -> None:
         super().__init__(f"Checkpoints are off, so undo leaves files alone: {why}. {advice}.")

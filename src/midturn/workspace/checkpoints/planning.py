@@ -69,7 +69,8 @@ class Planner:
         return self._now[path]
 
     def _save(self, data: bytes) -> str:
-        return id if (id := id_of(data)) in self._saved else self._objects.put(data)
+        id = id_of(data)
+        return id if id in self._saved else self._objects.put(data)
 
     def _back(self, path: bytes, steps: Sequence[Step]) -> Version:
         """The present version, with these steps taken back and whatever came between and after them kept."""

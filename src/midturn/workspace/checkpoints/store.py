@@ -32,6 +32,9 @@ from midturn.workspace.files import state_folder
 MAX_DIFF_BYTES = 2 << 20
 PIN_AGAIN_SECONDS = 60 * 60
 """A checkpoint that is still in use must not age with its first ref."""
+# A server keeps one store for as long as it runs, and meanwhile the user may take the advice or change a rule.
+OFF_SECONDS = 10 * 60
+RULES_SECONDS = 10
 
 
 class Store:
@@ -44,8 +47,9 @@ class Store:
         self._reflog = repository.reflog_of(self._folder)
         self._latest_file = f"{self._git.store}/latest"
         self._latest, self._ref, self._shared = Snapshot(), "", ""
-        self._rules: str | None = None
+        self._rules, self._rules_until = "", 0.0
         self._off: Off | None = None
+        self._off_until = 0.0
         self._taking = threading.Lock()
         """A cancelled call returns a moment before its thread has ended."""
 
@@ -127,18 +131,19 @@ class Store:
 
     def _take(self, cancelled: threading.Event) -> Snapshot:
         with self._taking:
-            if self._off:
+            if self._off and time.monotonic() < self._off_until:
                 raise self._off.with_traceback(None)
             try:
                 return self._look(cancelled)
             except Off as off:
-                self._off = off
+                self._off, self._off_until = off, time.monotonic() + OFF_SECONDS
                 raise
 
     def _look(self, cancelled: threading.Event) -> Snapshot:
         if not self._pinned_at(self._ref):  # what it builds on may have been pruned
             self._open()
-        self._rules = self._rules or self._ignores.outer_rules()
+        if time.monotonic() > self._rules_until:
+            self._rules, self._rules_until = self._ignores.outer_rules(), time.monotonic() + RULES_SECONDS
         last, top = self._latest, self._latest.listings.get(b"")
         found = scan.Scan(self._root, last, cancelled)
         found.look(self._ignores, new_rules=not top or top.rules != self._rules)
