@@ -200,12 +200,12 @@ class CodingAgent(Agent):
             tools=[bash],  # `!command` works before any request
             only=options.tools,
             expand=partial(mcp.expand, otherwise=expand) if mcp else expand,
+            typed_hooks=[mentions.question_hooks(folder)],
             slash=self._slash,
             toolboxes=[toolbox],
             hooks=[
                 *_shell_hooks(settings, supervisor, folder),
                 policy.hooks(toolbox.readable),
-                mentions.question_hooks(folder),
                 *([nested.hooks(folder, rules.hides, toolbox.instructions)] if options.system_prompt is None else []),
             ],
             limits=replace(settings.limits, **options.limits),

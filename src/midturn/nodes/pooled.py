@@ -108,7 +108,7 @@ class PooledSession:
 
     async def ask(self, text: str) -> str:
         async with contextlib.aclosing(self.events((await self.view()).seq)) as events:
-            question, asked = await self._do(commands.Ask(text), Question), False
+            question, asked = await self._do(commands.Ask(text, literal=True), Question), False
             async for event in events:
                 if isinstance(event, e.QuestionAsked | e.QuestionEnded) and event.question.id == question.id:
                     question, asked = event.question, True

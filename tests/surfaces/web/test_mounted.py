@@ -7,8 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 
 from midturn import Agent, coding_agent
+from midturn.events import QuestionEnded
 from midturn.surfaces.web.routes import COMMANDS
-from midturn.testing import ScriptedModel
+from midturn.testing import ScriptedModel, next_event
 from midturn.web import Access, api
 from support.served import refusal
 
@@ -67,7 +68,10 @@ async def test_the_application_says_who_is_calling_and_what_they_may_do():
 @pytest.mark.parametrize("text", ["see @notes.txt", "/init"])
 async def test_a_message_reads_no_file_and_runs_no_command(tmp_path, text):
     (tmp_path / "notes.txt").write_text("PRIVATE")
-    async with coding_agent(tmp_path, model=ScriptedModel()).pool() as pool, client(pool, "a") as a:
+    async with coding_agent(tmp_path, model=(model := ScriptedModel())).pool() as pool, client(pool, "a") as a:
         id = (await a.post("/sessions")).json()["id"]
+        await a.post(f"/sessions/{id}/questions", json={"text": text})
+        await next_event((await pool.session(id)).events(), QuestionEnded)
+        assert "PRIVATE" not in model.text()
         sent = await a.post(f"/sessions/{id}/messages", json={"text": text, "literal": False})
         assert sent.json()["text"] == text

@@ -98,9 +98,10 @@ class Ask(Command):
     """The receipt has the question's id, and the answer comes as events."""
 
     text: str
+    literal: bool = False
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.open_question(self.text))
+        return msgspec.structs.asdict(await session.open_question(self.text, typed=not self.literal))
 
 
 class CloseQuestion(Command):

@@ -62,14 +62,16 @@ class Questions:
             raise NotFound(f"There is no side question {id!r}.")
         return replace(question, answer="".join(self._answers[id])) if id in self._answers else question
 
-    def ask(self, text: str) -> Question:
+    def ask(self, text: str, more_hooks: Sequence[Hooks] = ()) -> Question:
         question = Question(id=new_id(), text=self._journal.secrets.mask(checked_text(text)))
         self.close()
         self._open = question.id
         self._answers[question.id] = []
         self._journal.append(QuestionAsked(question=question))
         self._leases[question.id] = self._root.start(
-            "a side question", partial(self._answer, question), partial(self._end, question.id)
+            "a side question",
+            partial(self._answer, question, [*self._hooks, *more_hooks]),
+            partial(self._end, question.id),
         )
         return question
 
@@ -102,9 +104,9 @@ class Questions:
         id = next(id for id in ids if id not in mail.settled or conversation.point(id))
         return id, f"I asked on the side: {question.text}\n\nThe answer was: {question.answer}"
 
-    async def _answer(self, question: Question) -> None:
+    async def _answer(self, question: Question, all_hooks: Sequence[Hooks]) -> None:
         lease = self._leases[question.id]
-        hooks = [partial(threads.call, hook, question.text) for hook in each(self._hooks, "prepare_question")]
+        hooks = [partial(threads.call, hook, question.text) for hook in each(all_hooks, "prepare_question")]
         # Until the first step has fixed the system prompt and the tools, there is no prefix to share.
         loads = [] if self._state.configured else [partial(self._requests.load, lease)]
         contexts = await lease.run_all("a side question's preparation", [*hooks, *loads])

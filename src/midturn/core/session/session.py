@@ -195,15 +195,15 @@ class Session:
     async def ask(self, text: str) -> str:
         """Answer a side question. Raises `Cancelled` if it is cancelled or replaced, and `ModelError` if it fails."""
         questions = self._live.questions
-        question = await questions.settled(questions.ask(text).id)
+        question = await questions.settled((await self.open_question(text)).id)
         questions.close(question.id)
         if question.state == "answered":
             return question.answer
         raise ModelError(question.error) if question.error else Cancelled("The side question was cancelled.")
 
-    async def open_question(self, text: str) -> Question:
+    async def open_question(self, text: str, *, typed: bool = True) -> Question:
         """Start a side question, whose answer comes as events. It stays in the view until it is closed."""
-        return self._live.questions.ask(text)
+        return self._live.questions.ask(text, self._runtime.setup.typed_hooks if typed else ())
 
     async def wait_for_question(self) -> Question | None:
         """The open side question, once it has settled."""

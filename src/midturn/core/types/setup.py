@@ -82,6 +82,8 @@ class Setup:
     """It is given the id of each session, subagents too."""
     expand: Callable[[str], Awaitable[Expanded]] | None = None
     """Attaches what a typed message mentions. With nothing to look up, it must return without waiting."""
+    typed_hooks: Sequence[Hooks] = ()
+    """Their `prepare_question` does the same for a side question, unless that is literal."""
     slash: Callable[[Any, str, dict[str, Any]], Awaitable[dict[str, Any]]] | None = None
     """Runs a slash command for a surface that may be in another process: the `Session`, the line and its answers."""
     hooks: Sequence[Hooks] = ()

@@ -51,7 +51,7 @@ class Caller:
             raise Forbidden(f"You may not use {name}.")
 
     def own(self, command: commands.Command) -> commands.Command:
-        if isinstance(command, commands.Send | commands.Edit) and self.folder is None:
+        if isinstance(command, commands.Send | commands.Edit | commands.Ask) and self.folder is None:
             command = replace(command, literal=True)
         if isinstance(command, commands.Send) and self.access.data:
             command = replace(command, data={**(command.data or {}), **self.access.data})
