@@ -123,7 +123,7 @@ class CodingAgent(Agent):
         return self._mcp.get(session.id)
 
     def defaults(self) -> Defaults:
-        settings = config.with_current_mode(self.settings, self.folder)
+        settings = config.with_current_permissions(self.settings, self.folder)
         setup = self._setup_for(self.folder, settings, self.model, {})
         return Defaults(setup.model.name, setup.effort, setup.mode, setup.yes)
 
@@ -147,8 +147,8 @@ class CodingAgent(Agent):
         if folder != self.folder:
             settings = await in_thread(config.load, folder)
             usual = self._model_for(settings)
-        elif self._has_opened:  # in an earlier session, the user may have chosen a mode for new ones
-            settings = await in_thread(config.with_current_mode, settings, folder)
+        elif self._has_opened:  # in an earlier session, the user may have chosen a mode or removed a rule
+            settings = await in_thread(config.with_current_permissions, settings, folder)
         self._has_opened = True
         setup = self._setup_for(folder, settings, usual, {**settings.mcp_servers, **(mcp_servers or {})})
         async with open_session(for_session(setup, deps, model), opening) as session:

@@ -192,6 +192,14 @@ async def test_rules_are_listed_and_a_removed_one_ends_at_once(agent, configure,
         listing.remove(folder, projects)
 
 
+async def test_removing_a_rule_of_ones_own_leaves_a_projects_like_it(agent, configure, put, folder, tmp_path):
+    configure(rule := 'approvals.deny = ["bash(uname *)"]')
+    put(".midturn/config.toml", rule)
+    async with agent("--yes") as driver:
+        listing.remove(tmp_path, *listing.entries(tmp_path))
+        assert outcomes(await driver.turn(call("bash", command="uname"))) == ["denied"]
+
+
 async def test_every_session_warns_of_config_that_was_left_out(agent, put):
     put(".midturn/config.toml", 'mode = "auto"')
     async with agent() as driver:

@@ -76,9 +76,10 @@ def remembered_mode(folder: Path) -> Table:
     return {}
 
 
-def with_current_mode(settings: Settings, folder: Path) -> Settings:
+def with_current_permissions(settings: Settings, folder: Path) -> Settings:
     with contextlib.suppress(SetupError):
-        return msgspec.structs.replace(settings, mode=load(folder).mode)
+        current = load(folder)
+        return msgspec.structs.replace(settings, mode=current.mode, approvals=current.approvals)
     return settings
 
 

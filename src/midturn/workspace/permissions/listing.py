@@ -50,8 +50,7 @@ def remove(folder: Path, entry: Entry) -> None:
             rules = document.get("approvals", {}).get(entry.verdict, [])
             while entry.rule in rules:
                 rules.remove(entry.rule)
-        if entry.rule not in getattr(settings.load(folder).approvals, entry.verdict):
-            rulebook.struck.add((entry.verdict, entry.rule))
+        rulebook.Rulebook.renew_all()
 
 
 def _forget(path: Path, rule: str) -> None:

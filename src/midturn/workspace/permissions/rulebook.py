@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -11,12 +12,11 @@ from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files
 from midturn.workspace.files import state_folder
 from midturn.workspace.rules.rule import Rule
-from midturn.workspace.schema import Settings
+from midturn.workspace.settings import Settings, load
 
 Warn = Callable[[str], None]
 
-struck: set[tuple[str, str]] = set()
-"""The verdicts and rules that this process has taken out of the user's config. Open sessions still have them."""
+_in_use: weakref.WeakSet[Rulebook] = weakref.WeakSet()
 
 
 def remembered_file(folder: Path) -> Path:
@@ -39,25 +39,25 @@ def remembered(folder: Path, warn: Warn = lambda _: None) -> Iterator[Rule]:
 class Rulebook:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.folder = folder
-        self._allow = [Rule.parse(rule) for rule in settings.approvals.allow]
-        self._deny = [Rule.parse(rule) for rule in settings.approvals.deny]
-        self._ask = [Rule.parse(rule) for rule in settings.approvals.ask]
         self._unsaved: list[Rule] = []
+        self._take(settings)
+        _in_use.add(self)
 
-    @property
-    def deny(self) -> list[Rule]:
-        """It does not block."""
-        return [rule for rule in self._deny if ("deny", rule.text) not in struck]
+    @staticmethod
+    def renew_all() -> None:
+        """Have this process's open sessions read the config's rules again."""
+        for book in list(_in_use):
+            with contextlib.suppress(SetupError):
+                book._take(load(book.folder))
 
-    @property
-    def ask(self) -> list[Rule]:
-        """It does not block."""
-        return [rule for rule in self._ask if ("ask", rule.text) not in struck]
+    def _take(self, settings: Settings) -> None:
+        self._allow = [Rule.parse(rule) for rule in settings.approvals.allow]
+        self.ask = [Rule.parse(rule) for rule in settings.approvals.ask]
+        self.deny = [Rule.parse(rule) for rule in settings.approvals.deny]
 
     def allow(self, warn: Warn = lambda _: None) -> list[Rule]:
         """The answers are read each time, so that those of other sessions and the user's edits count at once."""
-        configured = (rule for rule in self._allow if ("allow", rule.text) not in struck)
-        return [*configured, *self._unsaved, *remembered(self.folder, warn)]
+        return [*self._allow, *self._unsaved, *remembered(self.folder, warn)]
 
     def remember(self, rules: list[str]) -> None:
         """If it raises `OSError`, they hold until exit."""
