@@ -1,6 +1,6 @@
 """An MCP server built with the official SDK. It notes what happens to it in the file `log` of its folder.
 
-It speaks over stdio or, given `http`, on a port that it prints.
+It speaks over stdio or, given `http` and perhaps `sse`, on a port that it prints.
 """
 
 import os
@@ -93,7 +93,7 @@ if __name__ == "__main__":
         import uvicorn
         from starlette.responses import Response
 
-        app = server.streamable_http_app()
+        app = server.sse_app(sse_path="/mcp") if "sse" in sys.argv else server.streamable_http_app()
 
         async def guarded(scope, receive, send):
             allowed = scope["type"] != "http" or (b"authorization", b"Bearer made-up") in scope["headers"]

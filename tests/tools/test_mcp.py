@@ -28,8 +28,10 @@ def patient(monkeypatch):
 
 
 @pytest.fixture
-def http(folder):
-    with subprocess.Popen([*PROGRAM, "http"], cwd=folder, stdout=subprocess.PIPE) as process:
+def http(folder, request):
+    with subprocess.Popen(
+        [*PROGRAM, getattr(request, "param", "http"), "http"], cwd=folder, stdout=subprocess.PIPE
+    ) as process:
         url = f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
         yield McpServer(url=url, headers={"Authorization": "Bearer made-up"})
         process.kill()
@@ -108,6 +110,12 @@ async def test_calls_and_their_cancellation(open_bench, folder, server):
         await bench.use("mcp__s__grow")
         await offered(bench, "mcp__s__grown")
         assert breaks(bench) == 2
+
+
+@pytest.mark.parametrize("http", ["sse"], indirect=True)
+async def test_the_older_transport_gets_its_headers(open_bench, http):
+    async with open_bench(servers={"s": replace(http, type="sse")}) as bench:
+        assert (await bench.use("mcp__s__add", a=1, b=2)).text == "3"
 
 
 async def test_a_timeout_cancels_the_call(open_bench, folder):
