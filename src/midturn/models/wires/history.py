@@ -33,6 +33,16 @@ class Standing(NamedTuple):
 Speller = Callable[[Entry, Standing], list[Json]]
 
 
+BLOCK_BYTES = 256 << 10
+LOOSE_ENTRIES = 64
+"""The latest entries are the ones that change, so they join no block."""
+
+
+class _Block(NamedTuple):
+    end: int
+    data: bytes
+
+
 class EncodedHistory:
     """A session's history as one model last sent it. A request pays only for the entries that differ."""
 
@@ -40,18 +50,24 @@ class EncodedHistory:
         self._model = model
         self._spell = spell
         self._entries: list[Entry] = []
+        self._blocks: list[_Block] = []
+        """The older entries, joined, so that a request handles a few blocks and not every entry."""
         self._pieces: list[bytes] = []
+        """One for each entry after those."""
         self._signed_from = 0
         self._reasons_from: int | None = None
 
     async def encode(self, request: Request, respell: dict[int, Speller]) -> list[bytes]:
-        """Each entry's messages, each with a comma after it. Entries in `respell` are spelt that way, this once."""
+        """The entries' messages, each with a comma after it. Entries in `respell` are spelt that way, this once."""
         entries = list(request.history)
         same = _common_length(entries, self._entries)
         if request.signed_from != self._signed_from:
             same = min(same, request.signed_from, self._signed_from)
         # Work on copies: a side question may encode the same history whenever this one yields.
-        pieces = self._pieces[:same]
+        blocks = [block for block in self._blocks if block.end <= min([same, *respell])]
+        loose = blocks[-1].end if blocks else 0
+        pieces = self._pieces[: same - loose] if len(blocks) == len(self._blocks) else []
+        same = loose + len(pieces)
         reasons_from = self._reasons_from if self._reasons_from is not None and self._reasons_from < same else None
 
         def piece(index: int, spell: Speller) -> bytes:
@@ -69,15 +85,19 @@ class EncodedHistory:
                 if reasons_from is None and self._has_plain_reasoning(entries[index]):
                     reasons_from = index
                 pieces.append(piece(index, self._spell))
+                settled = min([len(entries) - LOOSE_ENTRIES, *respell, index + 1]) - loose
+                if not index % LOOSE_ENTRIES and settled > 0 and sum(map(len, pieces[:settled])) >= BLOCK_BYTES:
+                    blocks.append(_Block(loose := loose + settled, b"".join(pieces[:settled])))
+                    del pieces[:settled]
                 if pace.is_due():
                     await pace.yield_()
             sent = pieces.copy()
             for index, spell in respell.items():
-                sent[index] = piece(index, spell)
-            return sent
+                sent[index - loose] = piece(index, spell)
+            return [block.data for block in blocks] + sent
         finally:  # also when cancelled, so that a run of steers cannot keep a long history from ever being encoded
-            del entries[len(pieces) :]
-            self._entries, self._pieces = entries, pieces
+            del entries[loose + len(pieces) :]
+            self._entries, self._blocks, self._pieces = entries, blocks, pieces
             self._signed_from, self._reasons_from = request.signed_from, reasons_from
 
     def _has_plain_reasoning(self, entry: Entry) -> bool:
