@@ -66,6 +66,7 @@ class Terminal:
             self._controls.submit(task, "now")
         stage.tasks.start_soon(self._painter.run)
         stage.tasks.start_soon(self._take_keys)
+        stage.tasks.start_soon(stage.editor.load)
         stage.tasks.start_soon(self._history.load)
 
     async def _take_keys(self) -> None:

@@ -1,27 +1,18 @@
-"""The input box. prompt_toolkit does the editing, in its emacs or vi mode, and draws nothing."""
+"""The input box: its text, its folded pastes and its rows."""
 
 from __future__ import annotations
 
+import importlib
 import re
-from functools import cached_property
+from typing import TYPE_CHECKING
 
-from prompt_toolkit.application import Application
-from prompt_toolkit.application.current import set_app
-from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.document import Document
-from prompt_toolkit.enums import EditingMode
-from prompt_toolkit.input import DummyInput
-from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
-from prompt_toolkit.key_binding.key_processor import KeyPress
-from prompt_toolkit.key_binding.vi_state import InputMode
-from prompt_toolkit.keys import Keys
-from prompt_toolkit.layout import BufferControl, Layout, Window
-from prompt_toolkit.output import DummyOutput
-from wcwidth import iter_graphemes_reverse
-
-from midturn.surfaces.terminal.keyboard import ESC, Key
+from midturn.core.base.threads import in_thread
+from midturn.surfaces.terminal.keyboard import Key
 from midturn.surfaces.terminal.lines import CYAN, REVERSE, Line, width
 from midturn.surfaces.text import exact
+
+if TYPE_CHECKING:
+    from midturn.surfaces.terminal.editing import Editing
 
 FOLD_LINES, FOLD_CHARACTERS = 10, 1_000
 """A longer paste is folded."""
@@ -37,13 +28,15 @@ _WORD = re.compile(r"[!-~]{1,40} ?|.", re.S)
 class Editor:
     def __init__(self, *, vi: bool) -> None:
         self._vi = vi
-        self._buffer = Buffer(multiline=True)
+        self._editing: Editing | None = None
+        self._typed = ""
+        """prompt_toolkit takes a quarter of the start to load, so the box takes text before it is there."""
         self._folds: dict[str, str] = {}
 
     @property
     def text(self) -> str:
         """As it stands in the box, with pastes folded."""
-        return self._buffer.text
+        return self._editing.buffer.text if self._editing else self._typed
 
     @property
     def message(self) -> str:
@@ -51,33 +44,26 @@ class Editor:
 
     @property
     def before_cursor(self) -> str:
-        return self._buffer.document.text_before_cursor
+        return self.text[: self._cursor]
 
     @property
     def mode(self) -> str | None:
         """In vi mode: `insert`, `normal`, `visual` or `replace`."""
-        if not self._vi:
-            return None
-        if self._buffer.selection_state:
-            return "visual"
-        mode = self._application.vi_state.input_mode
-        return {InputMode.NAVIGATION: "normal", InputMode.REPLACE: "replace"}.get(mode, "insert")
+        return self._editing.mode if self._editing else "insert" if self._vi else None
+
+    async def load(self) -> None:
+        await in_thread(importlib.import_module, "midturn.surfaces.terminal.editing")
+        _ = self._full
 
     def set(self, text: str = "") -> None:
         """Replace everything. The editor's own undo brings it back."""
         if text.count("\n") >= RECALL_LINES or len(text) > RECALL_CHARACTERS:
             text = self._fold(text)
-        self._buffer.save_to_undo_stack()
-        self._buffer.exit_selection()
-        self._buffer.document = Document(text)
-        if self._vi and not text:
-            self._application.vi_state.reset()
+        self._full.set(text)
 
     def insert(self, text: str, *, instead_of: int = 0) -> None:
         """Type at the cursor, in place of that many characters before it."""
-        self._buffer.save_to_undo_stack()
-        self._buffer.delete_before_cursor(instead_of)
-        self._buffer.insert_text(text)
+        self._full.insert(text, instead_of=instead_of)
 
     def insert_whole(self, words: str) -> None:
         """Words that no edit can take apart."""
@@ -90,37 +76,29 @@ class Editor:
         self.insert(self._fold(text) if text.count("\n") >= FOLD_LINES or len(text) > FOLD_CHARACTERS else text)
 
     def press(self, key: Key) -> None:
-        if key.name == "text" and not self._vi and self._takes_text():
-            if " " in key.data or not self.text:  # undo goes back a word at a time
-                self._buffer.save_to_undo_stack()
-            self._buffer.insert_text(key.data)
-            return
-        if key.name == "backspace" and not self.before_cursor[-2:].isascii() and self._deletes_plainly():
-            self.insert("", instead_of=_last_grapheme(self.before_cursor))
-            return
-        with set_app(self._application):
-            for press in _presses(key):
-                self._application.key_processor.feed(press)
-            self._application.key_processor.process_keys()
+        if not self._editing and key.name == "text":
+            self._typed += key.data
+        else:
+            self._full.press(key)
 
     def move(self, rows: int, columns: int) -> bool:
         """Go up or down among the rows as they are drawn. False if there is no such row."""
         starts, row = self._layout(columns)
         if not 0 <= row + rows < len(starts):
             return False
-        room = sum(width(self._shown(c)) for c in self.text[starts[row] : self._buffer.cursor_position])
+        room = sum(width(self._shown(c)) for c in self.text[starts[row] : self._cursor])
         at, end = starts[row + rows], [*starts, len(self.text) + 1][row + rows + 1] - 1
         while at < end and (room := room - width(self._shown(self.text[at]))) >= 0:
             at += 1
-        self._buffer.cursor_position = at
+        self._full.buffer.cursor_position = at
         return True
 
     def rows(self, columns: int, most: int) -> tuple[list[Line], tuple[int, int]]:
         """The rows around the cursor, and its place among them."""
-        text, cursor = self.text, self._buffer.cursor_position
+        text, cursor = self.text, self._cursor
         starts, row = self._layout(columns)
         first = max(min(row - most // 2, len(starts) - most), 0)
-        selected = [range(start, end) for start, end in self._buffer.document.selection_ranges()]
+        selected = [range(*ends) for ends in self._editing.buffer.document.selection_ranges()] if self._editing else []
 
         def style(at: int) -> str:
             return REVERSE if any(at in span for span in selected) else CYAN if text[at] in self._folds else ""
@@ -145,7 +123,7 @@ class Editor:
             if word == "\n":
                 starts.append(found.end())
                 used = 0
-        return starts, sum(start <= self._buffer.cursor_position for start in starts) - 1
+        return starts, sum(start <= self._cursor for start in starts) - 1
 
     def _shown(self, character: str) -> str:
         if folded := self._folds.get(character):
@@ -160,39 +138,15 @@ class Editor:
         self._folds[character] = text
         return character
 
-    def _deletes_plainly(self) -> bool:
-        return self.mode in (None, "insert") and self._takes_text()
+    @property
+    def _cursor(self) -> int:
+        return self._editing.buffer.cursor_position if self._editing else len(self._typed)
 
-    def _takes_text(self) -> bool:
-        """Whether no selection, count or half-typed chord gives the next character another meaning."""
-        if "_application" not in self.__dict__:
-            return True
-        keys = self._application.key_processor
-        return not (keys.key_buffer or keys.arg or self._buffer.selection_state or self._application.quoted_insert)
+    @property
+    def _full(self) -> Editing:
+        if not self._editing:
+            from midturn.surfaces.terminal.editing import Editing
 
-    @cached_property
-    def _application(self) -> Application[None]:
-        """Its several hundred key bindings take a while to build, so they wait for a key that needs them."""
-        application: Application[None] = Application(
-            layout=Layout(Window(BufferControl(self._buffer))),
-            editing_mode=EditingMode.VI if self._vi else EditingMode.EMACS,
-            input=DummyInput(),
-            output=DummyOutput(),
-        )
-        application.timeoutlen = None  # type: ignore[assignment]  # a chord waits for its second key
-        return application
-
-
-def _last_grapheme(text: str) -> int:
-    """How many characters the last thing that is seen as one is made of: a flag is two, and a family more."""
-    return len(next(iter_graphemes_reverse(text[-500:])))
-
-
-def _presses(key: Key) -> list[KeyPress]:
-    if key.name == "text":
-        return [KeyPress(character, character) for character in key.data]
-    if known := ANSI_SEQUENCES.get(key.data):
-        return [KeyPress(each, key.data) for each in (known if isinstance(known, tuple) else (known,))]
-    if len(key.data) == 2 and key.data[0] == ESC:
-        return [KeyPress(Keys.Escape, ESC), *(_presses(Key("", key.data[1])) or _presses(Key("text", key.data[1])))]
-    return []
+            self._editing = Editing(vi=self._vi)
+            self._editing.insert(self._typed)
+        return self._editing

@@ -12,8 +12,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
-
 from midturn.core.base.signal import Signal
 
 LOCAL_HOLD_MS = 5
@@ -179,6 +177,8 @@ def _key(sequence: str) -> Key | None:
     if len(sequence) == 2:
         inner = _key(sequence[1])
         return Key(f"alt+{inner.name if inner else sequence[1]}", sequence)
+    from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+
     if known := ANSI_SEQUENCES.get(sequence):
         name = "-".join(key.value for key in (known if isinstance(known, tuple) else (known,)))
         name = re.sub(r"\b(escape|c|s)-", lambda m: {"escape": "alt+", "c": "ctrl+", "s": "shift+"}[m[1]], name)

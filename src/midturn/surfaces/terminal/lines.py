@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
-
-from prompt_toolkit.utils import get_cwidth
 
 from midturn.surfaces.text import plain
 
@@ -35,7 +34,17 @@ def split(text: str) -> list[str]:
 
 
 def width(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(get_cwidth, text))
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+@functools.lru_cache(4096)
+def _cells(character: str) -> int:
+    """The first frame has only characters that are known here, so it does not wait for the tables of all the rest."""
+    if " " <= character <= "~" or character in "·─›…":
+        return 1
+    from wcwidth import wcwidth
+
+    return max(wcwidth(character), 0)
 
 
 def width_of(line: Line) -> int:
@@ -58,7 +67,7 @@ def fold(line: Line, columns: int) -> Iterator[Line]:
     for style, text in line:
         start = 0
         for at, character in enumerate(text):
-            if (needs := get_cwidth(character)) > room and room < columns:
+            if (needs := _cells(character)) > room and room < columns:
                 yield [*row, (style, text[start:at])]
                 row, room, start = [], columns, at
             room -= needs
