@@ -90,6 +90,44 @@ async def test_an_approval_waits_in_no_memory_and_its_call_then_runs_once(store)
     assert "then thank them" in model.text()
 
 
+@pytest.mark.parametrize("control", ["steer", "stop", "close"])
+async def test_an_approval_that_waits_in_the_store_is_controlled_as_a_live_one_is(store, control):
+    """N6"""
+    refund, model = instant("refund"), ScriptedModel(call("refund"), "as you wish")
+    agent = Agent(model, tools=[refund], hooks=Hooks(before_call=ask_first), store=store)
+    async with agent.pool(idle_seconds=IDLE) as pool:
+        session = await pool.session()
+        running = asyncio.create_task(session.run("refund it"))
+        approval = (await next_event(session.events(), ApprovalAsked)).approval
+        await let_go(pool, session.id)
+        if control == "close":
+            await session.close()
+            await session.answer(approval.id, "no")
+        else:
+            await (session.steer("never mind") if control == "steer" else session.stop())
+        assert (await running).reason == ("stopped" if control == "stop" else "done")
+        assert ((await session.view()).approval, refund.runs) == (None, 0)
+        assert [found.state for found in await pool.sessions()] == ["idle"]
+
+
+async def test_a_paused_turn_is_still_paused_after_a_drain(store):
+    """N4"""
+    slow, model = held(), ScriptedModel(call("slow"), "went on")
+    agent = Agent(model, tools=[slow], store=store)
+    async with agent.pool() as pool:
+        await (session := await pool.session()).send("go")
+        await slow.gate.reached()
+        await session.pause()
+        slow.gate.open()
+    async with agent.pool() as pool:
+        session = await pool.session(session.id)
+        async with asyncio.timeout(10):
+            while (await session.view()).status != "paused":
+                await asyncio.sleep(IDLE)
+        assert len(model.requests) == 1 and await session.resume()
+        assert (await session.wait()).text == "went on"
+
+
 async def test_a_drain_hands_over_at_the_steps_end_and_the_next_pool_goes_on_unasked(store):
     """N4: and until then, the session is steered as ever."""
     slow, model = held(on_steer="finish"), ScriptedModel(call("slow"), "all done")

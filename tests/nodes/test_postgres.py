@@ -150,6 +150,22 @@ async def test_a_node_that_is_cut_off_is_taken_over_and_ends_its_call_when_it_is
     assert (await once_back(again.view)).status == "idle"
 
 
+async def test_a_subagent_dies_with_its_node_and_its_parent_goes_on(node, postgres, url):
+    """N3"""
+    model = ScriptedModel(call("sub_agent", prompt="child work"), gate := Gate())
+    first = await node(model, *agent_tools(1, 1), takeover=600)
+    await (parent := await first.session()).send("go")
+    await gate.reached()
+    child = (await parent.view()).running[0].job.session
+    first.network.cut(and_stay_down=True)
+    bury(postgres, url, parent.id)
+    second = await node(model := ScriptedModel("went on"), *agent_tools(1, 1))
+    assert (await (await second.session(parent.id)).wait()).text == "went on"
+    assert len(model.requests) == 1 and "unknown" in model.text()
+    with pytest.raises(Conflict, match="has ended"):
+        await (await second.session(child)).steer("again")
+
+
 async def test_a_turn_that_has_taken_down_three_owners_is_ended(node, postgres, url):
     """N3"""
     session = None
