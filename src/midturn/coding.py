@@ -44,7 +44,7 @@ from midturn.workspace.settings import Settings
 from midturn.workspace.toolbox import WorkspaceToolbox
 
 if TYPE_CHECKING:
-    from midturn.tools.mcp import McpToolbox
+    from midturn.tools.mcp.toolbox import McpToolbox
 
 
 def choose_model(options: Options, settings: Settings) -> Model | None:
@@ -248,7 +248,7 @@ class CodingAgent(Agent):
 def _mcp_toolbox(servers: Mapping[str, McpServer], supervisor: Supervisor, folder: Path) -> McpToolbox | None:
     if not servers:
         return None
-    from midturn.tools.mcp import McpToolbox
+    from midturn.tools.mcp.toolbox import McpToolbox
 
     return McpToolbox(servers, supervisor, folder)
 

@@ -48,7 +48,7 @@ def run(command, folder):
 
 
 def test_every_block_is_of_a_kind_that_is_checked():
-    assert {kind for _, kind, _ in BLOCKS} == {"python", "sh", "console", "toml", "json", "text"}
+    assert {kind for _, kind, _ in BLOCKS} == {"python", "sh", "console", "toml", "json", "markdown", "text"}
 
 
 @each("python")

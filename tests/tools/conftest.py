@@ -9,7 +9,7 @@ from midturn.core.types.events import CallEnded
 from midturn.core.types.setup import Setup, Steering
 from midturn.testing import ScriptedModel, call, next_event
 from midturn.tools import files, jobs, todos
-from midturn.tools.mcp import McpToolbox
+from midturn.tools.mcp.toolbox import McpToolbox
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.search import search_tools
 from midturn.tools.shell import bash_tool

@@ -14,7 +14,7 @@ from midturn.tools.mcp_config import McpServer
 from midturn.workspace.settings import Settings
 
 if TYPE_CHECKING:
-    from midturn.tools.mcp import McpToolbox
+    from midturn.tools.mcp.toolbox import McpToolbox
 
 
 class Defaults(NamedTuple):

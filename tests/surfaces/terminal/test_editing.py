@@ -29,11 +29,18 @@ def test_history_is_kept_across_runs_and_can_be_searched(start, home):
     first.exit()
 
     second = start()
-    second.wait_for(lambda: second.press(ctrl("c") + "x\x7f" + UP) and second.box == "write the docs")
+    second.press(UP)
+    second.wait_for(lambda: second.box == "write the docs")
     second.press(ctrl("r"))
     second.wait_for("Type to filter")
     second.submit("parser")
     second.wait_for(lambda: second.box == "mend the parser")
+
+
+def test_keys_that_come_before_the_editor_has_loaded_are_kept(start):
+    terminal = start()
+    terminal.press("tyo\x7fped" + ctrl("a") + "early ")
+    terminal.wait_for(lambda: terminal.box == "early typed")
 
 
 def test_a_path_is_completed_and_its_file_attached(start, server, tmp_path):

@@ -67,9 +67,9 @@ class Terminal:
         stage.tasks.start_soon(self._painter.run)
         stage.tasks.start_soon(self._take_keys)
         stage.tasks.start_soon(stage.editor.load)
-        stage.tasks.start_soon(self._history.load)
 
     async def _take_keys(self) -> None:
+        await self._history.load()  # the first key may be Up
         while not self._leaving.is_set():
             self._controls.press(await self._stage.keyboard.next())
             await asyncio.sleep(0)  # what that key has started takes effect before the next is read

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from prompt_toolkit.application import Application
+from prompt_toolkit import Application  # the package first: two threads that start from its parts can deadlock
 from prompt_toolkit.application.current import set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document

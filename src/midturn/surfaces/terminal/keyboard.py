@@ -177,6 +177,7 @@ def _key(sequence: str) -> Key | None:
     if len(sequence) == 2:
         inner = _key(sequence[1])
         return Key(f"alt+{inner.name if inner else sequence[1]}", sequence)
+    import prompt_toolkit  # noqa: F401  # a thread may be loading it, and starting from a submodule would deadlock
     from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 
     if known := ANSI_SEQUENCES.get(sequence):
