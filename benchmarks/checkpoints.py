@@ -10,10 +10,12 @@ from benchmarks.rig import ms_since, rig, terminal_in
 from support.model_server import call
 
 STEPS = 40
+ROUNDS = 7
+FILES = 50_000
 
 
 def fill(folder):
-    for number in range(50_000):
+    for number in range(FILES):
         path = folder / f"package{number // 2500}/module{number // 50}/file{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"# file {number}\n" + "value = 1\n" * 100)
@@ -38,7 +40,7 @@ def on_and_off(place, requests):
     """The medians of the time to the first request and of a step, with checkpoints and without."""
     config = place.home / "config.toml"
     with_them, times = config.read_text(), {True: [], False: []}
-    for on in [False, True] * 7:
+    for on in [False, True] * ROUNDS:
         config.write_text(with_them if on else f"checkpoints = false\n{with_them}")
         request, *steps = turn(place, requests)
         times[on].append((request, median(steps)))
@@ -69,7 +71,7 @@ def main():
         fill(place.folder)
         _, first_ever = turn(place, 2)
         (request_on, command_on), (request_off, command_off) = on_and_off(place, 2)
-        status = median(git_status(place.folder) for _ in range(7))
+        status = median(git_status(place.folder) for _ in range(ROUNDS))
         write = call("write_file", path="written", content="text")
         (_, tool_on), (_, tool_off) = on_and_off(place, 2)
     show("Enter to the first request, checkpoints off", request_off, "ms")
