@@ -1,11 +1,9 @@
 import contextlib
-import os
-import shutil
 
 import pytest
 
 from support.model_server import ModelServer
-from support.processes import PATIENCE, Program
+from support.processes import Program
 from support.served import Served
 
 
@@ -55,42 +53,3 @@ def elsewhere(model, folder, home):
         program.write({"type": "look"})
         program.id = program.event("receipt")["id"]
         yield program
-
-
-# Playwright keeps an event loop running in this thread, so it must be gone before another module's async tests.
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not path:
-        notice = "no browser on PATH, so the page is not tested: install chromium"
-        pytest.fail(notice) if os.environ.get("MIDTURN_REQUIRE_BROWSER") else pytest.skip(notice)
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright, contextlib.closing(playwright.chromium.launch(executable_path=path)) as it:
-        yield it
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Opens the page, and fails on an uncaught error, a breach of its policy or a request to anywhere else."""
-    faults = []
-    with contextlib.ExitStack() as stack:
-
-        def open_page(server, session=None, *, token=True, **options):
-            context = stack.enter_context(contextlib.closing(browser.new_context(**options)))
-            context.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
-            page = context.new_page()
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
-            address = [f"token={server.token}"] * token + ([f"session={session.id}"] if session else [])
-            page.goto(f"{server.url}/#{'&'.join(address)}")
-            return page
-
-        yield open_page
-    assert not faults
-
-
-@pytest.fixture
-def page(visit, server):
-    return visit(server)

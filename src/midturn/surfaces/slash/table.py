@@ -86,12 +86,16 @@ def built_in(surface: Surface) -> list[Entry]:
 
 
 async def entries(session: Session, host: Host, surface: Surface) -> list[Entry]:
+    """Those of its folder, and then its MCP servers' prompts."""
+    prompts = servers.prompts() if (servers := host.mcp(session)) else []
+    served = [Entry(each.name, each.takes, each.about, own=True) for each in prompts]
+    return [*await in_folder(Path(session.view().folder), surface), *served]
+
+
+async def in_folder(folder: Path, surface: Surface) -> list[Entry]:
     """The built-in commands, and then the user's own. Of two with one name, the built-in one holds."""
-    ours = built_in(surface)
-    own = await in_thread(_own, Path(session.view().folder))
-    if servers := host.mcp(session):
-        own += (Entry(each.name, each.takes, each.about, own=True) for each in servers.prompts())
-    return [*ours, *(entry for entry in own if not find(f"/{entry.name}", surface))]
+    own = await in_thread(_own, folder)
+    return [*built_in(surface), *(entry for entry in own if not find(f"/{entry.name}", surface))]
 
 
 def parse(line: str) -> tuple[str, str] | None:

@@ -60,10 +60,12 @@ class Page:
 
     async def _describe(self, caller: Caller) -> Response:
         folder = await self._folder(caller)
+        local = caller.node.local(caller.request.query_params.get("session", ""))
+        entries = await (table.entries(local.session, self._host, "page") if local else table.in_folder(folder, "page"))
         return answer(
             {
                 "path": storable(str(folder)),
-                "commands": [entry._asdict() for entry in table.built_in("page")],
+                "commands": [entry._asdict() for entry in entries],
                 "aliases": table.ALIASES,
                 "offers_auto": await in_thread(auto_offer.is_due, folder),
                 **(await in_thread(self._host.defaults))._asdict(),

@@ -1,9 +1,17 @@
 // The box, which is never disabled, and its buttons. Each session's draft survives a reload.
 
+import { acceptFiles } from "./attachments.js";
+import { Completion } from "./completion.js";
 import { notify, reporting } from "./dialogs.js";
 import { $, icon } from "./dom.js";
 
-const SIDE_QUESTION = /^\s*\/btw(\s+|$)/;
+const COMMAND = /^\/([\w:.-]*\w)(\s|$)/;
+const SIDE_QUESTION = /^\/btw\s+(?=\S)/;
+const PLACEHOLDERS = {
+  idle: "A task, a /command or an @file…",
+  working: "Steer, queue or ask on the side…",
+  ended: "This subagent has ended.",
+};
 const touchScreen = matchMedia("(pointer: coarse)");
 
 const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(16);
@@ -15,14 +23,22 @@ export class Composer {
   onsend = () => {};
   /** Called for Up in an empty box. True if that did something. */
   onup = () => false;
+  /** Called with a line that is one of midturn's slash commands. */
+  oncommand = async () => {};
   #box = $("box");
   #session;
+  #completion;
   #refused = null;
 
   constructor(session) {
     this.#session = session;
     this.#box.value = localStorage.getItem(draftKey(session.id)) ?? "";
-    this.#box.oninput = () => this.#changed();
+    this.#completion = new Completion(this.#box, session);
+    this.#box.oninput = () => {
+      this.#changed();
+      this.#completion.follow();
+    };
+    acceptFiles((mention) => this.#put((draft) => [draft.trimEnd(), mention].filter(Boolean).join(" ") + " "));
     this.#box.onkeydown = (event) => this.#key(event);
     const clicks = {
       send: () => this.#submit("steer"),
@@ -33,10 +49,9 @@ export class Composer {
       resume: () => session.inOrder("/resume"),
     };
     for (const [id, click] of Object.entries(clicks)) {
-      $(id).onclick = reporting((event) => {
+      $(id).onclick = reporting(() => {
         this.focus();
-        // Resume appears where Stop or Pause was, under the second half of a double click.
-        if (id !== "resume" || event.detail < 2) return click();
+        return click();
       });
     }
     this.#changed();
@@ -49,10 +64,16 @@ export class Composer {
 
   /** Puts text back, before whatever has been typed since. */
   restore(text) {
+    this.#put((draft) => [text, draft].filter(Boolean).join("\n"));
+  }
+
+  /** The draft may be that of a session which the user has left by now. */
+  #put(change) {
     const key = draftKey(this.#session.id);
-    if (this.#session.left) return localStorage.setItem(key, [text, localStorage.getItem(key)].filter(Boolean).join("\n"));
-    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
+    if (this.#session.left) return localStorage.setItem(key, change(localStorage.getItem(key) ?? ""));
+    this.#box.value = change(this.#box.value);
     this.#changed();
+    this.focus();
   }
 
   /** Empties the box if it holds just that text. */
@@ -62,15 +83,16 @@ export class Composer {
   }
 
   show() {
-    const { status = "idle", can_resume, running = [] } = this.#session.view ?? {};
+    const { status = "idle", can_resume, running = [], parent } = this.#session.view ?? {};
     const working = status !== "idle";
+    const ended = parent && !working && !running.length;
     const label = working ? "Steer" : "Send";
     if ($("send").textContent !== label) $("send").replaceChildren(icon(working ? "steer" : "up"), label);
-    this.#box.placeholder = working ? "Steer, queue or ask on the side…" : "Give the agent a task…";
+    this.#box.placeholder = PLACEHOLDERS[ended ? "ended" : working ? "working" : "idle"];
     for (const id of ["send", "later", "ask"]) $(id).disabled = !this.#box.value.trim();
     $("later").hidden = !working;
     $("pause").hidden = status !== "working";
-    $("resume").hidden = !can_resume;
+    $("resume").hidden = !can_resume || ended;
     $("stop").hidden = !working && !running.some(({ job }) => ["aside", "agent"].includes(job?.kind));
   }
 
@@ -88,7 +110,7 @@ export class Composer {
   }
 
   #key(event) {
-    if (event.isComposing) return;
+    if (event.isComposing || this.#completion.takes(event)) return;
     if (event.key === "ArrowUp" && !this.#box.value && this.onup()) event.preventDefault();
     const how = event.ctrlKey || event.metaKey ? "ask" : event.altKey ? "queue" : "steer";
     if (event.key !== "Enter" || event.shiftKey || (touchScreen.matches && how === "steer")) return;
@@ -107,15 +129,24 @@ export class Composer {
     const when = how === "queue" ? "turn" : (this.#session.view?.steer_when ?? "now");
     this.#refused = null;
     this.drop(typed);
+    this.#completion.close();
     this.onsend();
     notify("");
     try {
       if (how === "ask" || text !== typed) await this.#session.inOrder("/questions", { text });
+      else if (this.#isCommand(text)) await this.oncommand(text);
       else await this.#session.inOrder("/messages", { text, when, id });
     } catch (error) {
+      if (error.code === "left") return;
       this.#refused = { typed, id };
       this.restore(typed);
       throw error;
     }
+  }
+
+  /** One of the user's own is a message, which the session expands. */
+  #isCommand(text) {
+    const name = COMMAND.exec(text)?.[1];
+    return name && !this.#session.folder?.commands.some((each) => each.own && each.name === name);
   }
 }

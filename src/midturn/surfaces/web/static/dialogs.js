@@ -4,6 +4,7 @@ import { $, el } from "./dom.js";
 
 const NOTICE_MS = 8000;
 let noticeTimer;
+let occupied = false;
 
 export function notify(text) {
   Object.assign($("notice"), { textContent: text, hidden: !text });
@@ -16,9 +17,27 @@ export const reporting = (work) => async (...args) => {
   try {
     await work(...args);
   } catch (error) {
-    notify(error.message);
+    if (error.code !== "left") notify(error.message);
   }
 };
+
+/** The same, for work that leads to a dialog or to another session. Until it is over, no other such work starts. */
+export const alone = (work) =>
+  reporting(async (...args) => {
+    if (occupied) return;
+    occupied = true;
+    try {
+      await work(...args);
+    } finally {
+      occupied = false;
+    }
+  });
+
+/** As if each was cancelled. */
+export function closeDialogs() {
+  for (const each of document.querySelectorAll("dialog")) each.close();
+  for (const each of document.querySelectorAll(":popover-open")) each.hidePopover();
+}
 
 /** True if the button named `confirm` was chosen. Without one, the dialog only shows something. */
 export function dialog({ title, content, confirm, cancel = "Cancel", wide = false }) {
@@ -46,4 +65,29 @@ export function dialog({ title, content, confirm, cancel = "Cancel", wide = fals
 export function field(label, properties) {
   const input = el("input", { autocomplete: "off", spellcheck: false, ...properties });
   return [el("label.field", label, input), input];
+}
+
+const described = ({ label, about }) => [el("span.label", label), about && el("span.aside", about)];
+
+/** The value of one of the choices, or null. Arrow keys only move, so nothing happens until one is chosen. */
+export async function choose(title, choices, current) {
+  let chosen = null;
+  const option = (each) =>
+    el("button", { autofocus: each.value === current, onclick: () => (chosen = each.value) }, described(each));
+  const onkeydown = (event) => {
+    const next = { ArrowDown: event.target.nextSibling, ArrowUp: event.target.previousSibling }[event.key];
+    if (next === undefined) return;
+    event.preventDefault();
+    next?.focus();
+  };
+  await dialog({ title, content: el("div.options", { onkeydown }, choices.map(option)) });
+  return chosen;
+}
+
+/** The values of any number of the choices, or null. */
+export async function pick(title, choices) {
+  const boxes = choices.map(({ value }) => el("input", { type: "checkbox", value }));
+  const content = el("div.choices", choices.map((each, at) => el("label", boxes[at], described(each))));
+  const confirmed = await dialog({ title, content, confirm: "Go on" });
+  return confirmed ? boxes.filter((box) => box.checked).map((box) => box.value) : null;
 }

@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 import { exact, plural } from "./format.js";
 
-const FIRST_LINES = 400;
+const PAGE_LINES = 400;
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const KINDS = { "+": "added", "-": "removed" };
 
@@ -41,14 +41,14 @@ const line = ({ kind, number, text }) =>
 /** Without `names`, the file is named by whatever holds the diff. */
 export function diffView(diff, { names = false } = {}) {
   const rows = parse(diff).filter((row) => names || row.kind !== "file");
-  const node = el("div.diff", { tabIndex: 0 }, rows.slice(0, FIRST_LINES).map(line));
-  const rest = rows.slice(FIRST_LINES);
-  const more = el("button.quiet.small", `Show ${plural(rest.length, "more line")}`);
-  more.onclick = () => {
-    more.remove();
-    for (const row of rest) node.append(line(row));
-  };
-  if (rest.length) node.append(more);
+  const more = el("button.quiet.small", { type: "button", onclick: turnPage });
+  const node = el("div.diff", { tabIndex: 0 }, more);
+  function turnPage() {
+    more.before(...rows.splice(0, PAGE_LINES).map(line));
+    more.textContent = `Show more: ${plural(rows.length, "line")} to go`;
+    if (!rows.length) more.remove();
+  }
+  turnPage();
   return node;
 }
 

@@ -23,6 +23,17 @@ export function icon(name) {
 export const iconButton = (name, label, onclick) =>
   el("button.quiet.small", { title: label, ariaLabel: label, onclick }, icon(name));
 
+/** The first half of a gesture may have put another button under the pointer, or under a key that is held. */
+export function ignoreRepeatedGestures() {
+  const ignore = (event) => {
+    const repeated = event.detail > 1 || (event.repeat && event.key === "Enter");
+    if (!repeated || !event.target.closest("button, a")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  for (const type of ["mousedown", "click", "keydown"]) addEventListener(type, ignore, { capture: true });
+}
+
 /** Writes only a change, so that a selection survives and a screen reader stays quiet. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;

@@ -1,8 +1,8 @@
 // The page's start: the token, the address, and the keys that work everywhere.
 
 import { setToken } from "./api.js";
-import { dialog, field, reporting } from "./dialogs.js";
-import { $, el } from "./dom.js";
+import { closeDialogs, dialog, field, reporting } from "./dialogs.js";
+import { $, el, ignoreRepeatedGestures } from "./dom.js";
 import { Screen } from "./screen.js";
 import { Sidebar } from "./sidebar.js";
 
@@ -18,6 +18,7 @@ function route() {
     history.replaceState(null, "", `#${address}`);
   }
   const id = address.get("session");
+  closeDialogs();
   screen?.leave();
   screen = new Screen(id && encodeURIComponent(id), sidebar);
   screen.composer.focus();
@@ -28,8 +29,12 @@ async function askForToken() {
   if (askingForToken) return;
   askingForToken = true;
   const [label, input] = field("Token", { type: "password", required: true, autofocus: true, pattern: "\\s*[!-~]+\\s*" });
-  const advice = el("p", "Open the address that ", el("code", "midturn serve"), " printed, or paste its token here.");
-  if (await dialog({ title: "The token is missing or wrong", content: [advice, label], confirm: "Connect", cancel: null })) {
+  const code = (text) => el("code", text);
+  const advice = [
+    el("p", "Look in the terminal where ", code("midturn serve"), " runs. The token follows ", code("#token="), " in the address that it printed, and is new at each start."),
+    el("p", "If that address has none, the token is the value of ", code("MIDTURN_TOKEN"), " there."),
+  ];
+  if (await dialog({ title: "The token is missing or wrong", content: [...advice, label], confirm: "Connect", cancel: null })) {
     setToken(input.value.trim());
     route();
   }
@@ -37,15 +42,16 @@ async function askForToken() {
 }
 
 function onKey(event) {
-  if (event.isComposing || document.querySelector("dialog[open], :popover-open")) return;
+  if (event.isComposing || event.defaultPrevented || document.querySelector("dialog[open], :popover-open")) return;
   if (event.key === "Escape") {
     if (sidebar.isOpen) sidebar.toggle(false);
     else if (!event.repeat) reporting(() => screen.session.escape())();
-  } else if (/^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey && !event.target.closest("textarea, select")) {
+  } else if (/^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey && !event.target.closest("textarea, input, select")) {
     $("box").focus(); // typing goes to the box, wherever the focus was
   }
 }
 
+ignoreRepeatedGestures();
 addEventListener("hashchange", route);
 addEventListener("unauthorized", askForToken);
 addEventListener("keydown", onKey);

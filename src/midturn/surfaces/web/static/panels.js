@@ -1,23 +1,22 @@
-// What sits above the box: the approval, the side question, jobs and pending messages.
+// What sits above the box: what the user must decide, the side question, the to-do list, jobs and pending messages.
 
-import { showOutput } from "./calls.js";
+import { LiveOutput, fold, givenView, jobName } from "./calls.js";
+import { approvalCard, planCard } from "./decisions.js";
 import { reporting } from "./dialogs.js";
-import { diffView } from "./diff.js";
 import { $, Keyed, el, icon, iconButton, setText } from "./dom.js";
-import { duration, exact } from "./format.js";
+import { duration, now } from "./format.js";
 import { Markdown } from "./markdown.js";
 import { pendingRow } from "./queue.js";
+import wording from "./wording.js";
 
-// A click or a key that was meant for whatever stood there before must not approve.
-const ARMING_MS = 500;
-const JOB_KINDS = { aside: "moved aside", agent: "subagent", background: "background", leftover: "left running" };
+const roomy = matchMedia("(width >= 34rem) and (height >= 50rem)");
 
 export class Panels {
   #session;
   #lists;
 
   constructor(session, composer) {
-    const builders = { approval: approvalCard, question: questionCard, jobs: jobRow, queue: pendingRow };
+    const builders = { approval: approvalCard, plan: planCard, question: questionCard, todos: todoList, jobs: jobRow, queue: pendingRow };
     this.#session = session;
     this.#lists = {};
     for (const [id, build] of Object.entries(builders)) {
@@ -33,9 +32,16 @@ export class Panels {
   show() {
     const { view } = this.#session;
     this.#lists.approval.show(view?.approval ? [view.approval] : []);
+    this.#lists.plan.show(view?.plan_ready ? [{ id: this.#session.began }] : []);
+    this.#lists.todos.show(view?.todos.some((each) => each.status !== "completed") ? [view] : []);
     this.#lists.question.show(view?.question ? [view.question] : []);
     this.#lists.jobs.show(view?.running.filter((each) => each.job) ?? []);
     this.#lists.queue.show(this.#pending);
+  }
+
+  /** An edit that is under way is saved. */
+  leave() {
+    this.#lists.queue.show([]);
   }
 
   /** False if no message is pending. */
@@ -44,38 +50,6 @@ export class Panels {
     row?.edit();
     return Boolean(row);
   }
-}
-
-function approvalCard({ id, tool, title, detail, format, rule, asker }, session, composer) {
-  const button = (spec, answer, ...label) => {
-    const onclick = reporting(() => {
-      composer.focus();
-      return session.call("POST", `/approvals/${id}`, { answer });
-    });
-    const node = el(spec, { disabled: true, onclick }, ...label);
-    setTimeout(() => (node.disabled = false), ARMING_MS);
-    return node;
-  };
-  const body = format === "diff" ? diffView(detail) : el("pre.output", { tabIndex: 0 }, exact(detail || title));
-  const node = el(
-    "section.card.approval",
-    { ariaLabel: "Approval" },
-    el(
-      "h3",
-      icon("warn"),
-      el("span", `Allow ${tool}${asker ? ` for ${asker}` : ""}?`),
-      format !== "command" && detail && el("span.title", exact(title)),
-    ),
-    body,
-    el(
-      "div.buttons",
-      button("button.primary", "yes", "Allow"),
-      button("button", "no", "Deny"),
-      rule && button("button.always", "always", "Always allow ", el("code", exact(rule))),
-      el("span.aside", "or type a steer instead"),
-    ),
-  );
-  return { node };
 }
 
 function questionCard({ id, text }, session, composer) {
@@ -100,18 +74,37 @@ function questionCard({ id, text }, session, composer) {
   return { node, update };
 }
 
+function todoList() {
+  const [current, done, list] = [el("span.title"), el("span.aside"), el("ul")];
+  const summary = el("summary", icon("check"), el("span.tag", "To do"), current, done, icon("chevron"));
+  const items = new Keyed(list, () => {
+    const node = el("li");
+    const update = ({ status, content }) => {
+      node.className = status;
+      setText(node, `${wording.todo_marks[status]} ${content}`);
+    };
+    return { node, update };
+  });
+  const update = ({ todos }) => {
+    setText(current, todos.find((each) => each.status === "in_progress")?.content ?? "");
+    setText(done, `${todos.filter((each) => each.status === "completed").length} of ${todos.length}`);
+    items.show(todos.map((each, id) => ({ ...each, id })));
+  };
+  return { node: el("details.fold", { open: roomy.matches }, summary, list), update };
+}
+
 function jobRow({ job }, session) {
-  const [kind, age, output] = [el("span.tag"), el("span.aside"), el("pre.output.live")];
+  const [kind, age, output] = [el("span.tag"), el("span.aside"), new LiveOutput()];
   const watch = el("a", { title: "Watch or steer it alone" }, "Open");
   const kill = iconButton("cross", `Kill job ${job.id}`, reporting(() => session.call("DELETE", `/jobs/${job.id}`)));
-  const summary = el("summary", icon("spin"), kind, el("span.title", job.title), icon("chevron"));
-  const node = el("li.job", el("details.fold", summary, output), el("div.tools", watch, age, kill));
+  const body = () => el("div", givenView(session.inFull(job.call_id, job.title)), output.node);
+  const details = fold("result", [icon("spin"), kind, el("span.title", job.title)], body);
   const update = (running) => {
     const progress = session.progress(running.id);
-    setText(kind, `job ${job.id} · ${JOB_KINDS[running.job.kind]}`);
-    setText(age, duration(progress.seconds));
+    setText(kind, jobName(running.job));
+    setText(age, duration(now() - progress.since));
     Object.assign(watch, { hidden: !running.job.session, href: `#session=${running.job.session}` });
-    showOutput(output, progress.output);
+    output.show(progress);
   };
-  return { node, update };
+  return { node: el("li.job", details, el("div.tools", watch, age, kill)), update };
 }

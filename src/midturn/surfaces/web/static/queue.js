@@ -1,70 +1,71 @@
 // A pending message, which can be edited, given another time or withdrawn until it goes.
 
-import { reporting } from "./dialogs.js";
+import { alone, choose, reporting } from "./dialogs.js";
 import { el, icon, iconButton, setText } from "./dom.js";
+import wording from "./wording.js";
 
-const WHEN = { now: "Now", step: "After this step", turn: "After this turn" };
+const TIMES = Object.entries(wording.times).map(([value, label]) => ({ value, label }));
 
 export function pendingRow(message, session, composer) {
   const path = `/messages/${encodeURIComponent(message.id)}`;
-  const words = el("span.words");
-  const parked = el("span.tag", { title: "It goes when you resume" }, "parked");
-  const when = el(
-    "select",
-    { ariaLabel: "When it goes", onchange: reporting(() => session.call("PATCH", path, { when: when.value })) },
-    Object.entries(WHEN).map(([value, label]) => el("option", { value }, label)),
-  );
+  const change = (fields) => session.inOrder(path, fields, "PATCH");
+  const typed = () => message.typed ?? message.text;
+  const retime = alone(async () => {
+    const when = await choose("When does it go?", TIMES, message.when);
+    composer.focus();
+    if (when) await change({ when, parked: when === "now" ? false : null });
+  });
   const withdraw = reporting(() => {
     composer.focus();
-    return session.call("DELETE", path);
+    return session.inOrder(path, undefined, "DELETE");
   });
+  const words = el("span.words");
+  const when = el("button.quiet.small.when", { title: "Change when it goes", onclick: retime });
   const tools = el("div.tools", when, iconButton("edit", "Edit", edit), iconButton("cross", "Withdraw", withdraw));
-  const node = el("li.pending", icon("queue"), parked, words, tools);
-  let editor = null;
+  const node = el("li.pending", icon("queue"), words, tools);
+  let editing = null;
 
+  /** The message is parked meanwhile, so it neither goes half-changed nor is lost with the tab. */
   function edit() {
-    if (editor) return editor.focus();
-    editor = el("textarea", { value: message.text, rows: 1, ariaLabel: "Pending message", onkeydown, onblur: save });
-    words.replaceWith(editor);
-    editor.focus();
-    editor.selectionStart = editor.value.length;
+    if (editing) return editing.box.focus();
+    const box = el("textarea", { value: typed(), rows: 1, ariaLabel: "Pending message", onkeydown });
+    box.onblur = () => document.hasFocus() && finish(true); // not for a look at another window
+    editing = { box, wasParked: message.parked, parkings: session.parkings };
+    reporting(change)({ parked: true });
+    words.replaceWith(box);
+    box.focus();
+    box.selectionStart = box.value.length;
   }
 
-  /** Ends the editing, and gives the text if it was changed. */
-  function finish() {
-    const ending = editor;
-    editor = null;
-    if (!ending) return null;
-    ending.onblur = null;
-    ending.replaceWith(words);
-    return ending.value.trim() && ending.value !== message.text ? ending.value : null;
-  }
-
-  function onkeydown(event) {
-    if (event.isComposing || !(event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) return;
-    event.preventDefault();
-    event.stopPropagation();
-    event.key === "Enter" ? save() : finish();
-    composer.focus();
-  }
-
-  /** An edit that loses the race against delivery is not lost: it lands in the box. */
-  const save = reporting(async () => {
-    const text = finish();
+  /** An edit that cannot be saved is not lost: it lands in the box. */
+  const finish = reporting(async (save, gone = false) => {
+    if (!editing) return;
+    const { box, wasParked, parkings } = editing;
+    editing = box.onblur = null;
+    box.replaceWith(words);
+    const text = save && box.value.trim() && box.value !== typed() ? box.value : null;
+    const stoppedMeanwhile = session.parkings !== parkings;
     try {
-      if (text) await session.call("PATCH", path, { text });
+      if (text || !gone) await change({ text, parked: wasParked || stoppedMeanwhile ? null : false });
     } catch (error) {
-      composer.restore(text);
+      if (text) composer.restore(text);
       throw error;
     }
   });
 
-  function update(latest) {
-    if (latest.when !== when.dataset.shown) when.value = when.dataset.shown = latest.when;
-    message = latest;
-    parked.hidden = !message.parked;
-    setText(words, message.text.slice(0, 1000));
+  function onkeydown(event) {
+    if (event.isComposing || !(event.key === "Escape" || (event.key === "Enter" && !event.shiftKey))) return;
+    event.preventDefault();
+    finish(event.key === "Enter");
+    composer.focus();
   }
 
-  return { node, update, edit, leave: save };
+  function update(latest) {
+    message = latest;
+    when.classList.toggle("parked", message.parked);
+    setText(when, editing ? "waits for you" : message.parked ? "parked" : wording.waiting[message.when]);
+    setText(words, typed().slice(0, 1000));
+  }
+
+  return { node, update, edit, leave: () => finish(true, !session.left) };
 }

@@ -1,17 +1,18 @@
 // One session on show: its parts, wired together.
 
 import { Composer, draftKey } from "./composer.js";
-import { dialog, field, notify, reporting } from "./dialogs.js";
-import { $, el, setText } from "./dom.js";
+import { alone, notify, reporting } from "./dialogs.js";
+import { $, setText } from "./dom.js";
 import { dotted } from "./format.js";
 import { Panels } from "./panels.js";
-import { toEnd } from "./scroll.js";
+import { foldEarlierRows, toEnd } from "./scroll.js";
 import { Session } from "./session.js";
+import { runCommand } from "./slash.js";
 import { showStatus } from "./status.js";
 import { redo, rewind, showChanges, undo } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 
-const CHANGES_THE_LIST = ["turn_started", "turn_ended", "approval_asked", "approval_settled"];
+const CHANGES_THE_LIST = ["turn_started", "turn_ended", "approval_asked", "approval_settled", "renamed"];
 
 export class Screen {
   #transcript;
@@ -23,14 +24,15 @@ export class Screen {
     const session = (this.session = new Session(id));
     const composer = (this.composer = new Composer(session));
     this.#panels = new Panels(session, composer);
-    this.#transcript = new Transcript({
-      rewind: reporting(async (id) => this.#giveBack(await rewind(session, id))),
-      fork: reporting((id, text) => this.#fork(id, text)),
+    this.#transcript = new Transcript(session, {
+      rewind: alone(async (id) => this.#giveBack(await rewind(session, id))),
+      fork: alone((id, text) => this.#fork(id, text)),
       background: reporting(() => session.call("POST", "/background")),
     });
     composer.onup = () => this.#panels.editLast();
     composer.onsend = toEnd;
-    session.addEventListener("change", () => this.#drawSoon());
+    composer.oncommand = async (line) => this.#transcript.add(await runCommand(session, composer, line));
+    for (const type of ["change", "folder"]) session.addEventListener(type, () => this.#drawSoon());
     session.addEventListener("event", ({ detail: event }) => {
       this.#transcript.take(event);
       if (session.view && CHANGES_THE_LIST.includes(event.type)) sidebar.refresh();
@@ -47,39 +49,43 @@ export class Screen {
       location.replace("#");
       notify(`There is no session ${session.id}.`);
     });
-    this.#wireHeader();
+    this.#wireButtons(sidebar);
     this.#draw();
     toEnd();
-    session.follow();
+    session.readFolder().then(() => session.left || session.follow()); // an approval must know whether to offer auto mode
   }
 
   leave() {
     this.session.left = true;
     this.session.unfollow();
+    this.#panels.leave();
     clearInterval(this.#clock);
     cancelAnimationFrame(this.#frame);
   }
 
-  #wireHeader() {
+  #wireButtons(sidebar) {
     const { session, composer } = this;
     const clicks = {
       changes: () => showChanges(session),
       undo: async () => this.#giveBack(await undo(session)),
       redo: async () => composer.drop((await redo(session))?.message.text),
-      plan: () => session.call("POST", "/plan", { on: !session.view.plan }),
-      model: () => this.#changeModel(),
+      mode: () => runCommand(session, composer, "/mode"),
+      model: () => runCommand(session, composer, "/model"),
+      effort: () => runCommand(session, composer, "/effort"),
+      rename: () => sidebar.rename({ id: session.id, title: this.#transcript.title }),
+      delete: () => sidebar.delete({ id: session.id, title: this.#transcript.title }),
       compact: () => session.call("POST", "/compact"),
       fork: () => this.#fork(),
-      "stop-all": () => session.stop(true),
       close: () => session.call("POST", "/close").then(() => (location.hash = "")),
     };
     for (const [id, click] of Object.entries(clicks)) {
-      $(id).onclick = reporting(async () => {
-        $("menu").hidePopover();
+      $(id).onclick = alone(async () => {
         await click();
         composer.focus();
       });
     }
+    $("stop-all").onclick = reporting(() => session.stop(true));
+    $("menu").onclick = () => $("menu").hidePopover();
   }
 
   /** A message that was rewound is in the box again, to be reworded. */
@@ -94,35 +100,27 @@ export class Screen {
     location.hash = `session=${id}`;
   }
 
-  async #changeModel() {
-    const { view } = this.session;
-    const [modelField, model] = field("Model", { placeholder: `PROVIDER:NAME, now ${view.model}`, autofocus: true });
-    const [effortField, effort] = field("Reasoning effort", { placeholder: "low, medium, high or default" });
-    const content = [el("p", "It takes effect from the next step."), modelField, effortField];
-    if (await dialog({ title: "Change the model", content, confirm: "Change" })) {
-      await this.session.call("POST", "/model", { model: model.value.trim() || null, effort: effort.value.trim() || null });
-    }
-  }
-
   #drawSoon() {
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
+    if (!this.session.left) this.#frame ||= requestAnimationFrame(() => this.#draw());
   }
 
   #draw() {
     const { session } = this;
     const { view } = session;
-    const { title, parent, canUndo, canRedo } = this.#transcript;
+    const { title, isEmpty, canUndo, canRedo } = this.#transcript;
+    const parent = view?.parent;
     this.#frame = 0;
-    this.#transcript.showLive(session);
+    this.#transcript.showLive();
+    if (view || !$("transcript").firstChild) foldEarlierRows();
     this.#panels.show();
     this.composer.show();
     showStatus(session);
     setText($("title"), title || (session.id && !view ? "" : "New session"));
-    setText($("folder"), dotted(view?.folder.split("/").at(-1), session.id));
-    $("folder").title = view?.folder ?? "";
-    setText($("plan"), view?.plan ? "Leave plan mode" : "Plan mode: only read");
+    $("folder").title = view?.folder ?? session.folder?.path ?? "";
+    setText($("folder"), dotted(parent && "Subagent", $("folder").title.split("/").at(-1), session.id));
     Object.assign($("parent"), { hidden: !parent, href: `#session=${parent}` });
-    $("welcome").hidden = Boolean(session.id && (!view || title || view.status !== "idle"));
+    $("welcome").hidden = Boolean(session.id && (!view || !isEmpty || view.status !== "idle"));
+    $("transcript").hidden = Boolean(session.id && !view); // a long one is laid out once, when all of it has come
     $("actions").hidden = !view || Boolean(parent);
     $("undo").disabled = !canUndo;
     $("redo").hidden = !canRedo;

@@ -3,6 +3,7 @@
 import { $ } from "./dom.js";
 
 const NEAR = 32;
+const PAGE_ROWS = 300;
 const scroller = $("scroller");
 let following = true;
 let lastTop = 0;
@@ -12,6 +13,27 @@ export function toEnd() {
   scroller.scrollTop = scroller.scrollHeight;
   lastTop = scroller.scrollTop;
   $("latest").hidden = true;
+}
+
+/** With thousands of rows on show, every key would take the browser a tenth of a second. */
+export function foldEarlierRows() {
+  const rows = $("transcript").children;
+  const tooMany = rows[rows.length - 2 * PAGE_ROWS]?.hidden === false;
+  const tooFew = rows[Math.max(rows.length - PAGE_ROWS, 0)]?.hidden; // after an undo
+  if ((following && tooMany) || tooFew) showFrom(rows.length - PAGE_ROWS);
+  $("earlier").hidden = !rows[0]?.hidden;
+}
+
+function showFrom(first) {
+  for (const [at, row] of [...$("transcript").children].entries()) row.hidden = at < first;
+}
+
+function showEarlier() {
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  following = false;
+  showFrom([...$("transcript").children].findIndex((row) => !row.hidden) - PAGE_ROWS);
+  foldEarlierRows();
+  scroller.scrollTop = scroller.scrollHeight - fromEnd;
 }
 
 function measure() {
@@ -28,3 +50,4 @@ scroller.addEventListener("scroll", measure);
 // Whoever opens a fold wants to read it from its top.
 scroller.addEventListener("click", (event) => (following &&= !event.target.closest("summary")));
 $("latest").onclick = toEnd;
+$("earlier").onclick = showEarlier;

@@ -1,22 +1,31 @@
 // The session on show: its events, its view, and commands in the order in which they were given.
 
-import { api, stream } from "./api.js";
+import { Refusal, api, stream } from "./api.js";
+import { now, redrawn } from "./format.js";
 
 const RETRY_MS = [100, 500, 1000, 2000];
 const OUTPUT_KEPT = 8000;
 
 const runningKey = (callId, jobId) => callId ?? `job ${jobId}`;
 
-/** Dispatches "event" for each event, "change" after each batch, "created", and "gone" if there is no such session. */
+/** Dispatches "event" for each event, "change" after each batch, "folder", "created", and "gone" if there is no such session. */
 export class Session extends EventTarget {
   /** The latest snapshot, with the deltas since added to it. Null until the transcript has caught up. */
   view = null;
+  /** What its folder has: the slash commands, the offer of auto mode, and the settings that a new session gets. */
+  folder = null;
+  /** When the latest turn began, and when anything was last heard of it, in Unix time. */
+  began = 0;
+  heard = 0;
+  /** How often its messages have been parked, by a stop or a failure. */
+  parkings = 0;
   offline = false;
   /** The page has gone on to another session, though commands to this one may still be under way. */
   left = false;
   #seq = 0;
   #missed = false;
   #running = new Map();
+  #arguments = new Map();
   #following = null;
   #line = Promise.resolve();
   #inLine = [];
@@ -52,15 +61,31 @@ export class Session extends EventTarget {
   }
 
   /** At once, on a connection of its own. */
-  call(method, path, fields) {
-    return api(method, `/sessions/${this.id}${path}`, fields);
+  async call(method, path, fields) {
+    const answer = await api(method, `/sessions/${this.id}${path}`, fields);
+    this.requireOnShow();
+    return answer;
+  }
+
+  /** An answer that comes after the user has gone on must open no dialog over another session. */
+  requireOnShow() {
+    if (this.left) throw new Refusal("left");
+  }
+
+  inFolder(method, path, query, fields) {
+    return api(method, `/folder${path}?${new URLSearchParams({ session: this.id ?? "", ...query })}`, fields);
+  }
+
+  async readFolder() {
+    this.folder = await this.inFolder("GET", "").catch(() => this.folder);
+    if (!this.left) this.#tell("folder");
   }
 
   /** After those before it, since separate connections keep no order. */
-  inOrder(path, fields) {
+  inOrder(path, fields, method = "POST") {
     const done = this.#line.then(async () => {
       if (!this.id) await this.#create();
-      return this.call("POST", path, fields);
+      return api(method, `/sessions/${this.id}${path}`, fields);
     });
     this.#commanded = true;
     this.#inLine.push(path);
@@ -98,11 +123,18 @@ export class Session extends EventTarget {
 
   #fold(event) {
     const { view } = this;
+    if (event.type !== "snapshot") this.heard = event.at ?? (view ? now() : this.heard);
     if (event.type === "snapshot") {
       this.#adopt(event.view);
     } else if (event.type === "output_delta") {
-      const progress = this.#progress(runningKey(event.call_id, event.job_id));
-      progress.output = ((event.skipped ? "" : progress.output) + event.text).slice(-OUTPUT_KEPT);
+      const progress = this.progress(runningKey(event.call_id, event.job_id));
+      const output = redrawn((event.skipped ? "" : progress.output) + event.text);
+      progress.skipped ||= event.skipped || output.length > OUTPUT_KEPT;
+      progress.output = output.slice(-OUTPUT_KEPT);
+    } else if (event.type === "turn_started") {
+      this.began = event.at;
+    } else if (event.type === "parked") {
+      this.parkings++;
     } else if (event.type === "call_ended" && event.result.outcome !== "detached") {
       this.#running.delete(event.result.call_id);
     } else if (view && event.type === "text_delta") {
@@ -111,8 +143,9 @@ export class Session extends EventTarget {
     } else if (view && event.type === "thinking_delta") {
       view.thinking += event.text;
       view.activity = "thinking";
-    } else if (view && event.type === "replied") {
-      view.text = view.thinking = "";
+    } else if (event.type === "replied") {
+      for (const part of event.parts) if (part.type === "call") this.#arguments.set(part.id, part.arguments);
+      if (view) view.text = view.thinking = "";
     } else if (event.type === "answer_delta" && view?.question?.id === event.question_id) {
       view.question.answer += event.text;
     }
@@ -122,23 +155,25 @@ export class Session extends EventTarget {
   #adopt(view) {
     for (const each of view.running) {
       each.id = runningKey(each.call_id, each.job?.id);
-      const progress = this.#progress(each.id);
-      progress.since = performance.now() - each.seconds * 1000;
-      if (this.#missed) progress.output = each.output;
+      const progress = this.progress(each.id);
+      progress.since = now() - each.seconds;
+      if (this.#missed) Object.assign(progress, { output: each.output, skipped: each.skipped });
     }
     this.#missed = false;
     this.view = view;
   }
 
-  #progress(key) {
-    if (!this.#running.has(key)) this.#running.set(key, { output: "", since: performance.now() });
+  /** Of a running call or job: its latest output, whether the start of that is left out, and when it began. */
+  progress(key) {
+    if (!this.#running.has(key)) this.#running.set(key, { output: "", skipped: false, since: now() });
     return this.#running.get(key);
   }
 
-  /** The latest output and the age of a running call or job. */
-  progress(key) {
-    const { output, since } = this.#progress(key);
-    return { output, seconds: (performance.now() - since) / 1000 };
+  /** A call's title is one short line. This is the argument that it was made from. */
+  inFull(callId, title) {
+    const start = title.replace(/…$/, "");
+    const values = Object.values(JSON.parse(this.#arguments.get(callId) ?? "{}"));
+    return values.find((each) => start && typeof each === "string" && each.trim().replace(/\s+/g, " ").startsWith(start)) ?? title;
   }
 
   #tell(type, detail) {

@@ -1,29 +1,22 @@
 // The list of sessions, which is a drawer on a narrow screen.
 
 import { api } from "./api.js";
-import { $, Keyed, el, setText } from "./dom.js";
-import { ago } from "./format.js";
+import { draftKey } from "./composer.js";
+import { alone, dialog, field } from "./dialogs.js";
+import { $, Keyed, el, iconButton, setText } from "./dom.js";
+import { ago, dotted } from "./format.js";
+import { callBack } from "./notifications.js";
 
-const POLL_MS = 3000;
-const LISTED = 200;
+const POLL_MS = 2000;
+const PAGE = 100;
+const STATES = { approval: "needs approval", working: "working", paused: "paused", failed: "failed" };
 
-function row({ id }) {
-  const [title, state] = [el("span.title"), el("span.state")];
-  const link = el("a", { href: `#session=${id}` }, title, state);
-  const update = (session) => {
-    const busy = session.status && session.status !== "idle";
-    const doing = session.asks ? "needs approval" : busy ? session.status : session.live && !session.owned && "live elsewhere";
-    setText(title, session.title || "New session");
-    setText(state, doing || ago(session.updated));
-    state.dataset.status = session.asks ? "asks" : (session.status ?? (session.live ? "idle" : "stored"));
-    link.ariaCurrent = session.current ? "page" : null;
-  };
-  return { node: el("li", link), update };
-}
+const list = (query) => api("GET", `/sessions?${new URLSearchParams(query)}`);
 
 export class Sidebar {
-  #list = new Keyed($("sessions"), row);
+  #list = new Keyed($("sessions"), (session) => this.#row(session));
   #sessions = [];
+  #limit = PAGE;
   #current = null;
   #timer;
   #fetching = false;
@@ -31,7 +24,11 @@ export class Sidebar {
 
   constructor() {
     $("drawer").onclick = () => this.toggle(true);
-    $("scrim").onclick = $("sidebar").onclick = () => this.toggle(false);
+    $("scrim").onclick = () => this.toggle(false);
+    $("sidebar").onclick = ({ target }) => void (target.closest("a") && this.toggle(false));
+    $("older").onclick = () => this.#listUpTo(this.#limit + PAGE);
+    $("search").oninput = $("state").onchange = () => this.#listUpTo(PAGE);
+    $("search").onkeydown = (event) => void (event.key === "Escape" && event.stopPropagation());
   }
 
   get isOpen() {
@@ -54,15 +51,61 @@ export class Sidebar {
     if ((this.#again = this.#fetching)) return;
     clearTimeout(this.#timer);
     this.#fetching = true;
-    this.#sessions = await api("GET", `/sessions?limit=${LISTED}`).catch(() => this.#sessions);
+    await this.#fetch().catch(() => {});
     this.#fetching = false;
     this.#timer = setTimeout(() => this.refresh(), this.#again ? 0 : POLL_MS);
     this.#show();
   }
 
+  async rename({ id, title }) {
+    const [label, input] = field("Title", { value: title, maxLength: 100, autofocus: true, onfocus: () => input.select() });
+    if (!(await dialog({ title: "Rename the session", content: label, confirm: "Rename" }))) return;
+    await api("POST", `/sessions/${id}/title`, { title: input.value });
+    this.refresh();
+  }
+
+  async delete({ id, title }) {
+    const content = [el("blockquote", title || id), el("p", "Its work is stopped, and its conversation is gone for good. Your files stay as they are.")];
+    if (!(await dialog({ title: "Delete this session?", content, confirm: "Delete" }))) return;
+    await api("DELETE", `/sessions/${id}`);
+    if (id === this.#current) location.replace("#");
+    localStorage.removeItem(draftKey(id));
+    this.refresh();
+  }
+
+  #listUpTo(limit) {
+    this.#limit = limit;
+    this.refresh();
+  }
+
+  /** A search hides no session from the notifications. One more than the limit says that there are older ones. */
+  async #fetch() {
+    const filters = [["search", $("search").value.trim()], ["state", $("state").value]].filter(([, value]) => value);
+    const limit = ["limit", this.#limit + 1];
+    const latest = await list([limit]);
+    callBack(latest, this.#current);
+    this.#sessions = filters.length ? await list([limit, ...filters]) : latest;
+    $("none").hidden = !filters.length || this.#sessions.length > 0;
+  }
+
   #show() {
-    this.#list.show(this.#sessions.map((session) => ({ ...session, current: session.id === this.#current })));
-    const asking = this.#sessions.some((session) => session.asks);
-    document.title = asking ? "● Approval needed · midturn" : "midturn";
+    this.#list.show(this.#sessions.slice(0, this.#limit).filter(({ id, title }) => title || id === this.#current));
+    $("older").hidden = this.#sessions.length <= this.#limit;
+  }
+
+  #row(session) {
+    const [title, state] = [el("span.title"), el("span.state")];
+    const link = el("a", { href: `#session=${session.id}` }, title, state);
+    const rename = iconButton("edit", "Rename", alone(() => this.rename(session)));
+    const remove = iconButton("bin", "Delete", alone(() => this.delete(session)));
+    const update = (latest) => {
+      session = latest;
+      const status = session.status === "paused" ? "paused" : session.state;
+      setText(title, session.title || "New session");
+      setText(state, dotted(STATES[status], session.live && !session.owned && "open elsewhere", status !== "working" && ago(session.updated)));
+      state.dataset.status = status === "idle" && !session.live ? "stored" : status;
+      link.ariaCurrent = session.id === this.#current ? "page" : null;
+    };
+    return { node: el("li", link, el("div.tools", rename, remove)), update };
   }
 }

@@ -1,25 +1,47 @@
-// The line under the box: what is going on, what Esc would end, and what has been spent.
+// The lines under the box: what is going on and for how long, what has been spent, and the mode, model and effort.
 
 import { $, setText } from "./dom.js";
-import { capital, count, dollars, dotted } from "./format.js";
+import { capital, count, dollars, dotted, duration, now } from "./format.js";
+import wording from "./wording.js";
 
-const STATUSES = { idle: "Ready", pausing: "Pausing after this step", paused: "Paused", stopping: "Stopping…" };
-const ESCAPES = { question: "Esc closes the side question", turn: "Esc stops the turn", jobs: "Esc stops the jobs" };
+const SILENCE_SECONDS = 10;
 
-export function showStatus({ view, offline }) {
+export function showStatus(session) {
+  const { view, offline } = session;
   const status = view?.status ?? "idle";
+  const doing = view?.approval ? "waiting for approval" : status === "idle" ? "ready" : view.activity;
   $("offline").hidden = !offline;
-  $("status").dataset.status = view?.approval ? "asks" : status;
-  setText($("status"), dotted(STATUSES[status] ?? capital(view.activity), view?.plan && "plan mode"));
-  setText($("hint"), ESCAPES[view?.escape] ?? "");
+  $("status").dataset.status = view?.approval ? "approval" : status;
+  setText($("status"), wording.statuses[status] ?? capital(doing));
+  setText($("clock"), status === "working" ? clock(session) : "");
+  setText($("hint"), view?.escape ? `Esc ${wording.escapes[view.escape]}` : "");
   setText($("usage"), view ? summary(view) : "");
   $("usage").title = view ? breakdown(view.usage) : "";
+  showSettings(view ?? session.folder);
 }
 
-function summary({ model, effort, usage, context_tokens: used, context_window: window }) {
+function clock({ view, began, heard }) {
+  const waitsForModel = !view.approval && !view.running.some((each) => each.foreground);
+  const silence = now() - heard;
+  return dotted(duration(Math.max(now() - began, 0)), waitsForModel && silence >= SILENCE_SECONDS && `nothing new for ${duration(silence)}`);
+}
+
+function showSettings(settings) {
+  $("settings").hidden = !settings;
+  if (!settings) return;
+  const { mode, yes, model, effort } = settings;
+  const unasked = yes && mode !== "plan";
+  setText($("mode"), unasked ? "--yes" : dotted(`${mode} mode`, yes && "--yes"));
+  $("mode").dataset.mode = unasked ? "yes" : mode;
+  $("mode").title = unasked ? wording.yes : capital(wording.modes[mode]);
+  setText($("model"), model);
+  setText($("effort"), `${effort ?? "default"} effort`);
+}
+
+function summary({ usage, context_tokens: used, context_window: window }) {
   const context = window ? `${Math.round((100 * used) / window)}% of context` : `${count(used)} in context`;
   const tokens = usage.input_tokens + usage.output_tokens;
-  return dotted(usage.cost ? dollars(usage.cost) : tokens && `${count(tokens)} tokens`, used && context, model, effort);
+  return dotted(usage.cost ? dollars(usage.cost) : tokens && `${count(tokens)} tokens`, used && context);
 }
 
 const breakdown = (usage) =>

@@ -1,15 +1,12 @@
-"""Going back on the page, in real Chromium."""
+"""Going back on the page."""
 
 import pytest
 from playwright.sync_api import expect
 
 from support.model_server import call
+from support.page import button, double_click, sees
 
 pytestmark = pytest.mark.git
-
-
-def button(where, name):
-    return where.get_by_role("button", name=name, exact=True)
 
 
 def write(path):
@@ -68,3 +65,25 @@ def test_the_changes_of_a_stored_session_are_its_last_turns_and_leave_it_stored(
     assert not server.listed(session.id)["live"]
     session.run("and now only talk")
     expect(changes()).to_contain_text("changed no file")
+
+
+def test_a_double_click_undoes_or_forks_once_and_back_closes_the_dialog(visit, server, session):
+    session.run("one"), session.run("two")
+    page = visit(server)
+    page.get_by_role("link", name="one").click()
+    sees(page, "two")
+    button(page.locator("header"), "Undo").dblclick()
+    expect(dialog := page.get_by_role("dialog")).to_have_count(1)
+    double_click(button(dialog, "Undo"), lambda: sees(page, "Rewound"))
+    expect(page.locator(".bubble")).to_have_text(["one"])
+
+    forks = []
+    page.on("request", lambda request: request.url.endswith("/fork") and forks.append(request))
+    page.locator(".user").hover()
+    button(page, "Fork from before this message").dblclick()
+    expect(page.locator(".bubble")).to_have_count(0)
+    page.go_back()
+    expect(ask_to_undo(page)).to_be_visible()
+    page.go_back()
+    expect(dialog).to_have_count(0)
+    assert len(forks) == 1

@@ -1,0 +1,77 @@
+// What only the user can decide: an approval, and whether a finished plan is carried out.
+
+import { dialog, reporting } from "./dialogs.js";
+import { diffView } from "./diff.js";
+import { el, icon, iconButton } from "./dom.js";
+import { capital, exact } from "./format.js";
+import wording from "./wording.js";
+
+// A click or a key that was meant for whatever stood there before must not decide.
+const ARMING_MS = 500;
+
+function armed(spec, composer, decide, ...label) {
+  const onclick = reporting(() => {
+    composer.focus();
+    return decide();
+  });
+  const node = el(spec, { disabled: true, onclick }, ...label);
+  setTimeout(() => (node.disabled = false), ARMING_MS);
+  return node;
+}
+
+export function approvalCard(approval, session, composer) {
+  const { id, tool, title, detail, format, rule, asker } = approval;
+  const offersAuto = session.folder?.offers_auto && session.view.mode === "ask" && !session.view.yes;
+  const approve = (answer) => session.inOrder(`/approvals/${id}`, { answer });
+  const settleOffer = async (answer) => {
+    await session.inFolder("POST", "/auto", {}, { answer });
+    session.folder.offers_auto = false;
+  };
+  const answering = (answer) => () => Promise.all([approve(answer), offersAuto && settleOffer("no")]);
+  const goingAuto = (where) => async () => {
+    await settleOffer(where);
+    await session.inOrder("/mode", { mode: "auto" });
+    await approve("yes");
+  };
+  const offer = ([where, label]) => armed("button.small", composer, goingAuto(where), capital(label));
+  const question = (asker ? `${capital(asker)} asks: ` : "") + (wording.questions[format] ?? wording.questions.text).replace("{tool}", tool);
+  const body = () => (format === "diff" ? diffView(detail) : el("pre.output", { tabIndex: 0 }, exact(detail || title)));
+  const enlarge = iconButton("expand", "Enlarge", () => dialog({ title: question, content: body(), cancel: "Close", wide: true }));
+  const node = el(
+    "section.card.approval",
+    { ariaLabel: "Approval" },
+    el("h3", icon("warn"), el("span.asked", exact(question), format !== "command" && detail && el("code", exact(title))), enlarge),
+    body(),
+    el(
+      "div.buttons",
+      armed("button.primary", composer, answering("yes"), "Allow"),
+      armed("button", composer, answering("no"), "Deny"),
+      rule && armed("button.always", composer, answering("always"), "Always allow ", el("code", exact(rule))),
+      el("span.aside", otherWay(approval, session)),
+    ),
+    offersAuto && el("div.buttons.offer", Object.entries(wording.auto_offers).map(offer), el("span.aside", `In auto mode, ${wording.modes.auto}.`)),
+  );
+  return { node };
+}
+
+/** A steer overtakes only the approvals of the session that it is sent to, and none that a running command asks. */
+function otherWay({ format, session: asking }, session) {
+  if (format === "host") return "the command waits meanwhile";
+  if (!asking || asking === session.id) return "or type a steer instead";
+  return el("a", { href: `#session=${asking}` }, "or open the subagent to steer it");
+}
+
+export function planCard(_, session, composer) {
+  const { auto, ask, plan } = wording.plan_choices;
+  const { yes } = session.view;
+  const accept = (mode) => () => session.inOrder("/plan/accept", { mode });
+  const buttons = el(
+    "div.buttons",
+    armed("button.primary", composer, accept(yes ? "ask" : "auto"), yes ? "Go on" : auto),
+    !yes && armed("button", composer, accept("ask"), ask),
+    armed("button", composer, () => (node.hidden = true), plan),
+    yes && el("span.aside", wording.yes),
+  );
+  const node = el("section.card.ready", { ariaLabel: "Plan" }, el("h3", icon("check"), "The plan is ready"), buttons);
+  return { node };
+}

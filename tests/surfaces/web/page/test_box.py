@@ -1,0 +1,115 @@
+"""The box: slash commands, completion, attachments, and what is chosen before the first message."""
+
+import base64
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from support.model_server import Gate, Reply, call
+from support.page import box, choose, click, sees, type_in
+
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
+
+
+def options(page):
+    return page.locator("#completions code")
+
+
+@pytest.mark.git
+def test_a_slash_command_is_completed_and_never_reaches_the_model(page, model, folder):
+    model.script += [call("write_file", path="a.txt", content="fresh\n")]
+    box(page).fill("/he")
+    expect(options(page)).to_have_text(["/help"])
+    page.keyboard.type("\n\n")
+    expect(page.locator("#transcript table").first).to_contain_text("/undo")
+    type_in(page, "/nonsense")
+    expect(page.get_by_role("alert")).to_contain_text("There is no command /nonsense")
+    assert not model.requests
+
+    type_in(page, "go")
+    expect(page.locator("#transcript")).to_contain_text("Done")
+    type_in(page, "/undo")
+    expect(page.get_by_role("dialog")).to_contain_text("a.txt")
+    choose(page, "Yes")
+    expect(box(page)).to_have_value("go")
+    assert len(model.requests) == 2 and not (folder / "a.txt").exists()
+
+
+def test_a_command_can_ask_and_go_to_another_session(page, server):
+    type_in(page, "go")
+    sees(page, "ALL-DONE")
+    original = page.url
+    type_in(page, "/fork")
+    choose(page, "Before: go")
+    expect(page).not_to_have_url(original)
+    expect(box(page)).to_have_value("go")
+
+
+def test_a_command_reaches_a_session_in_another_process(visit, server, elsewhere):
+    elsewhere.write({"type": "send", "text": "started elsewhere"})
+    page = visit(server)
+    page.get_by_role("link", name="started elsewhere").click()
+    sees(page, "ALL-DONE")
+    type_in(page, "/mode plan")
+    assert elsewhere.event("mode_changed")["plan"]
+
+
+def test_the_users_own_command_is_completed_and_expanded(page, model, folder):
+    (folder / ".midturn/commands").mkdir(parents=True)
+    (folder / ".midturn/commands/greet.md").write_text("Say hello to $ARGUMENTS")
+    box(page).fill("/gre")
+    expect(options(page)).to_contain_text(["/greet"])
+    page.keyboard.press("Tab")
+    page.keyboard.type("Ada\n")
+    assert model.wait_for_request().count("Say hello to Ada")
+    expect(page.locator(".bubble")).to_have_text("/greet Ada")
+
+
+def test_a_path_is_completed_and_esc_closes_only_the_list(page, model, folder):
+    model.script += [Reply("WORKING ", Gate())]
+    (folder / "my notes.txt").write_text("SECRET-SAUCE")
+    type_in(page, "go")
+    sees(page, "WORKING")
+    box(page).fill("read @my")
+    expect(options(page)).to_have_text(["my notes.txt"])
+    page.keyboard.press("Escape")
+    expect(options(page)).to_have_count(0)
+    page.keyboard.press("Backspace")
+    options(page).click()
+    expect(box(page)).to_have_value('read @"my notes.txt" ')
+    page.keyboard.press("Enter")
+    assert model.wait_for_request(2).count("SECRET-SAUCE")
+    sees(page, "ALL-DONE")
+    expect(page.locator("#transcript")).not_to_contain_text(re.compile("Stopped|SECRET-SAUCE"))
+
+
+def test_files_and_images_can_be_attached(page, model, tmp_path):
+    (tmp_path / "a log.txt").write_text("FROM-MY-DISK")
+    (tmp_path / "dot.png").write_bytes(PIXEL)
+    box(page).fill("look")
+    with page.expect_file_chooser() as chooser:
+        click(page, "Attach files")
+    chooser.value.set_files([tmp_path / "a log.txt", tmp_path / "dot.png"])
+    expect(box(page)).to_have_value(re.compile(r'^look @".*/a log.txt" @.*/dot.png $'))
+    page.keyboard.press("Enter")
+    request = model.wait_for_request()
+    assert request.count("FROM-MY-DISK") and base64.b64encode(PIXEL) in request.raw
+    expect(page.get_by_role("img", name="An attached image")).to_be_visible()
+
+
+def test_model_and_effort_are_chosen_before_the_first_message(page, model):
+    expect(page.locator("#mode")).to_have_text("--yes")
+    page.locator("#model").click()
+    expect(page.locator("dialog .options button").first).to_contain_text("test-model")
+    choose(page, "openai:")
+    expect(page.locator("#model")).to_contain_text("openai:")
+    click(page, "default effort")
+    choose(page, "high")
+    expect(page.locator("#effort")).to_have_text("high effort")
+    expect(page.locator("#welcome")).to_be_visible()
+    type_in(page, "go")
+    body = model.wait_for_request().body
+    assert body["model"] != "test-model" and body["reasoning"]["effort"] == "high"

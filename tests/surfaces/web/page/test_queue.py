@@ -1,0 +1,137 @@
+"""Pending messages, and that one gesture is one act."""
+
+import pytest
+from playwright.sync_api import expect
+
+from support.model_server import Gate, Reply, call
+from support.page import button, choose, click, double_click, sees, session_on, type_in
+from support.processes import ShellGate, alive
+
+
+def test_the_queue_can_be_edited_and_a_stop_parks_it(page, model, folder):
+    """S6, M3"""
+    gate = ShellGate(folder)
+    model.script += [call("bash", command=f"echo LIVE-$((6*7)); {gate.hold}")]
+    type_in(page, "go")
+    shell = gate.wait()
+    sees(page, "LIVE-42")
+    for text in ("keep me", "drop me"):
+        type_in(page, text, "Alt+Enter")
+    rows = page.locator("#queue li")
+    expect(rows).to_have_count(2)
+    click(rows.last, "Withdraw")
+    click(rows.first, "Edit")
+    page.keyboard.type(", edited\n")
+    expect(rows).to_have_count(1)
+    expect(rows).to_contain_text("keep me, edited")
+
+    click(page, "Stop")
+    expect(rows.get_by_text("parked")).to_be_visible()
+    sees(page, "Stopped")
+    assert not alive(shell)
+    click(page, "Resume")
+    request = model.wait_for_request(lambda request: request.count("keep me, edited"))
+    assert not request.count("drop me")
+
+
+@pytest.fixture
+def turn(page, model):
+    """The gate of a running turn, behind which three messages are queued."""
+    model.script += [Reply("WORKING ", gate := Gate())]
+    type_in(page, "go")
+    sees(page, "WORKING")
+    for text in ("FIRST", "SECOND", "THIRD"):
+        type_in(page, text, "Alt+Enter")
+    expect(page.locator("#queue li")).to_have_count(3)
+    return gate
+
+
+def pending(page, server):
+    return [(each["text"], each["when"], each["parked"]) for each in session_on(page, server).view()["pending"]]
+
+
+def test_a_double_click_withdraws_one_message(page, server, turn):
+    rows = page.locator("#queue li")
+    double_click(button(rows.last, "Withdraw"), lambda: expect(rows).to_have_count(2))
+    type_in(page, "FOURTH", "Alt+Enter")
+    expect(rows.locator(".words")).to_have_text(["FIRST", "SECOND", "FOURTH"])
+
+
+def test_a_double_click_kills_one_job(page, model, folder):
+    gates = [ShellGate(folder, name) for name in "ab"]
+    model.script += [[call("bash", command=gate.hold, background=True) for gate in gates]]
+    type_in(page, "go")
+    sees(page, "ALL-DONE")
+    double_click(button(page, "Kill job 2"), lambda: expect(page.locator("#jobs li")).to_have_count(1))
+    gates[0].open()
+    sees(page, "background job 1 · done")
+
+
+def test_a_double_click_resumes_and_does_not_stop(page, model):
+    model.script += [Reply("WORKING ", Gate()), Reply("AGAIN ", gate := Gate(), "TO-THE-END")]
+    type_in(page, "go")
+    sees(page, "WORKING")
+    click(page, "Stop")
+    sees(page, "Stopped")
+    double_click(button(page, "Resume"), lambda: sees(page, "AGAIN"))
+    gate.open()
+    sees(page, "TO-THE-END")
+
+
+def test_a_message_waits_while_it_is_edited(page, server, model, turn):
+    """M3"""
+    click(page.locator("#queue li").first, "Edit")
+    sees(page, "waits for you")
+    turn.open()
+    model.wait_for_request(lambda request: request.count("THIRD"))
+    expect(page.locator("#status")).to_have_text("Ready")
+    assert pending(page, server) == [("FIRST", "turn", True)]
+    page.keyboard.type(", reworded\n")
+    assert model.wait_for_request(4).last_user_text.endswith("FIRST, reworded")
+
+
+def test_a_message_outlasts_the_tab_that_was_editing_it(page, server, model, turn):
+    session = session_on(page, server)
+    click(page.locator("#queue li").first, "Edit")
+    sees(page, "waits for you")
+    page.close()
+    turn.open()
+    assert not model.wait_for_request(3).count("FIRST")
+    assert [each["text"] for each in session.view()["pending"]] == ["FIRST"]
+
+
+def test_an_edit_does_not_undo_a_stop_that_came_meanwhile(page, server, turn):
+    click(page.locator("#queue li").first, "Edit")
+    sees(page, "waits for you")
+    session_on(page, server).post("/stop")
+    sees(page, "Stopped")
+    page.keyboard.type("!\n")
+    expect(page.locator("#queue .words").first).to_have_text("FIRST!")
+    assert pending(page, server)[0] == ("FIRST!", "turn", True)
+
+
+def test_arrows_change_no_time_until_one_is_chosen(page, server, model, turn):
+    click(page.locator("#queue li").first, "queued")
+    for key in ("ArrowUp", "ArrowUp", "ArrowDown"):
+        page.keyboard.press(key)
+    assert pending(page, server)[0] == ("FIRST", "turn", False)
+    page.keyboard.press("Enter")
+    expect(button(page, "next step")).to_be_visible()
+    assert not model.requests[0].hung_up.is_set()
+
+
+def test_now_sends_a_parked_message_and_no_other(page, server, model, turn):
+    """S6"""
+    click(page, "Stop")
+    click(page.locator("#queue li").last, "parked")
+    choose(page, "Send now")
+    sees(page, "ALL-DONE")
+    assert model.requests[1].count("THIRD")
+    assert pending(page, server) == [("FIRST", "turn", True), ("SECOND", "turn", True)]
+
+
+def test_going_to_another_session_closes_a_dialog(page, turn):
+    click(page.locator("#queue li").first, "queued")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.evaluate("location.hash = ''")
+    expect(page.get_by_role("dialog")).to_have_count(0)
