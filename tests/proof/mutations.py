@@ -1,10 +1,12 @@
 """`make mutations`: break each promise once in a copy of the source, and see one of its own tests fail."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -107,11 +109,16 @@ MUTATIONS = {
 
 
 def first_failure(source, *selection):
-    command = [sys.executable, "-m", "pytest", *selection, "-xq", "--tb=no", "-n2", "--timeout=40"]
+    command = [sys.executable, "-m", "pytest", *selection, "-xq", "--tb=no", "--timeout=40"]
     command += ["--timeout-method=thread", "-p", "no:cacheprovider"]
     env = os.environ | {"PYTHONPATH": str(source)}
     output = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True).stdout
     return next((line.split()[1] for line in output.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
+
+
+def named_for(promise):
+    [row] = re.findall(rf"^\| {promise} \| (.*) \|$", (ROOT / "docs/contract.md").read_text(), re.M)
+    return [f"tests/{test}" for test in re.findall("`(.*?)`", row)]
 
 
 def verdict(promise, file, old, new):
@@ -120,18 +127,20 @@ def verdict(promise, file, old, new):
         path = Path(copy, "midturn", file)
         assert path.read_text().count(old) == 1, f"{file} has changed, so the mutation of {promise} needs rewriting"
         path.write_text(path.read_text().replace(old, new))
-        test = first_failure(copy, "--promise", promise)
+        named = (first_failure(copy, test) for test in named_for(promise))  # these first, since they are quick to find
+        test = next(filter(None, named), None) or first_failure(copy, "--promise", promise)
     if not test:
         return False, "WAS BROKEN, AND NO TEST FAILED"
-    if first_failure(ROOT / "src", test.partition("[")[0]):
+    if first_failure(ROOT / "src", test if test.endswith("]") else test.partition("[")[0]):
         return False, f"{test} FAILS WITHOUT THE MUTATION TOO"
     return True, test
 
 
 if __name__ == "__main__":
-    unnoticed = 0
-    for promise in sys.argv[1:] or MUTATIONS:
-        noticed, words = verdict(promise, *MUTATIONS[promise])
-        unnoticed += not noticed
-        print(promise, words, flush=True)
+    unnoticed, promises = 0, sys.argv[1:] or list(MUTATIONS)
+    with ThreadPoolExecutor(2) as pool:
+        verdicts = pool.map(lambda promise: verdict(promise, *MUTATIONS[promise]), promises)
+        for promise, (noticed, words) in zip(promises, verdicts, strict=True):
+            unnoticed += not noticed
+            print(promise, words, flush=True)
     sys.exit(unnoticed)

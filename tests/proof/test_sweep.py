@@ -16,7 +16,7 @@ from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool
 from support.model_server import WIRES, ModelServer
 
-ACTIONS = ["steer", "follow_up", "stop", "question", "close"]
+ACTIONS = ["steer", "follow_up", "stop", "question", "close", "hand_over"]
 
 
 @pytest.mark.timeout(600)

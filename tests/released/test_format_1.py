@@ -45,3 +45,12 @@ async def test_it_folds_to_the_same_session():
         assert (await session.wait()).reason == "done"
     assert model.requests[0].system == "Be brief."
     assert all(text in model.text() for text in ("A hook's context.", "A summary.", "wrote 文件", "Half a reply"))
+
+
+async def test_its_history_is_word_for_word_what_its_own_release_sent():
+    """H4"""
+    store = MemoryStore()
+    store.journals["old"] = bytearray(JOURNAL)
+    sent = json.loads(Path(__file__).with_name("format-1-history.json").read_text())
+    async with Agent(ScriptedModel(), store=store).session("old") as session:
+        assert holds(json.loads(msgspec.json.encode(session.history())), sent)

@@ -25,7 +25,7 @@ from midturn.testing.gates import PATIENCE_SECONDS
 from midturn.testing.points import at_every_point
 from midturn.testing.witness import Witness
 
-Action = Literal["stop", "steer", "follow_up", "question", "close"]
+Action = Literal["stop", "steer", "follow_up", "question", "close", "hand_over"]
 Task = str | Callable[[Session], Awaitable[object]]
 
 
@@ -99,6 +99,8 @@ class _Run:
             await session.wait(jobs=True)
 
     async def _next_turn(self, session: Session) -> None:
+        if self._action == "hand_over":
+            await session.wait(jobs=True)  # for the turn that goes on by itself
         await self._send(session, "The next message.", "now")
         await session.resume()
         await session.wait(jobs=True)
@@ -117,6 +119,8 @@ class _Run:
             case "question":
                 with contextlib.suppress(Cancelled, ModelError):  # a script need not have an answer to it
                     await session.ask("How far is it?")
+            case "hand_over":
+                await session.hand_over(0)
             case "stop" | "close":
                 await (session.stop() if self._action == "stop" else session.close())
                 if self._witness.starts != starts:
