@@ -210,6 +210,8 @@ def test_nothing_is_lost_or_doubled_whatever_fails(postgres, url, server, tmp_pa
         places = Counter([*delivered, *(message["id"] for message in views[client.id]["pending"])])
         assert set(client.acknowledged) <= set(places) and set(places.values()) == {1}
         assert client.faults == []
+        turns = [record["type"] for record in journals[client.id] if record["type"].startswith("turn_")]
+        assert all(one != other for one, other in itertools.pairwise(turns)), "two turns ran at once"
     for request in server.requests:  # the server has checked that each is valid
         said = re.findall(r"<m\d+>", "\n".join(request.texts("user")))
         assert len(said) == len(set(said))

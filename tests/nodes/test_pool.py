@@ -1,13 +1,14 @@
 """A pool, on every store: sessions opened on demand, let go when idle, listed, and drained."""
 
 import asyncio
+import contextlib
 import contextvars
-from dataclasses import dataclass
+import dataclasses
 
 import pytest
 
 from midturn import Agent, Closed, Conflict, Hooks, Invalid, NotFound, ToolContext, tool
-from midturn.events import ApprovalAsked, CallEnded, Delivered, Opened, Record, TextDelta, TurnEnded
+from midturn.events import ApprovalAsked, CallEnded, Delivered, Opened, Record, TextDelta, TurnEnded, TurnStarted
 from midturn.nodes import node
 from midturn.testing import Gate, ScriptedModel, call, next_event
 from support.sessions import held, instant
@@ -166,6 +167,34 @@ async def test_a_drain_ends_a_call_at_its_deadline_and_it_is_not_run_again(store
     assert "stop" not in model.text().lower()
 
 
+@pytest.mark.parametrize("any_store", ["files", "postgres"], indirect=True)
+async def test_a_command_from_elsewhere_waits_until_the_new_owner_has_taken_up_the_turn(store):
+    """N3: or it would start a second turn beside that one, and both would run the same calls."""
+    opening, first, last, quick = Gate(), Gate(), Gate(), instant()
+    model = ScriptedModel(first, call("quick"), last)
+    async with Agent(model, tools=[quick], store=store).pool(drain_seconds=0) as pool:
+        await (session := await pool.session()).send("go")
+        await first.reached()
+
+    @contextlib.asynccontextmanager
+    async def slow_resource(session):
+        await opening.hold()
+        yield
+
+    slow = Agent(model, tools=[quick], store=store)
+    slow._given = dataclasses.replace(slow._given, resources=[slow_resource])
+    async with slow.pool(drain_seconds=0):
+        await opening.reached()
+        async with Agent(ScriptedModel(), store=store).pool() as other:
+            session = await other.session(session.id)
+            sending = asyncio.create_task(session.follow_up("and then"))
+            await asyncio.wait([sending], timeout=0.3)
+            opening.open()
+            await sending
+            await last.reached()
+            assert sum(isinstance(record, TurnStarted) for record in await session.transcript()) == quick.runs == 1
+
+
 async def test_two_pools_on_one_folder_of_journals_reach_each_others_sessions():
     model = ScriptedModel(["one ", Gate()], "aside", "two")
     agent = Agent(model)
@@ -244,7 +273,7 @@ async def test_each_session_has_its_tenants_model_and_no_other_senders_context(s
 
 
 async def test_run_gives_its_own_turns_answer_as_a_type(store):
-    @dataclass
+    @dataclasses.dataclass
     class Sum:
         total: int
 

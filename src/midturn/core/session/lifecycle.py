@@ -49,8 +49,10 @@ async def _open(setup: Setup, parent: Parent | None, opening: Opening | None = N
     try:
         await asyncio.shield(ready)
         runtime.turns.take_over()
+        runtime.opened.set()
         yield runtime
     finally:
+        runtime.opened.set()
         await Session(runtime).close()
 
 

@@ -59,6 +59,8 @@ class Runtime:
         """The running subagents, by their jobs' numbers."""
         self.locals: dict[Callable[[], Any], Any] = {}
         self.hooks = list(setup.hooks)
+        self.opened = asyncio.Event()
+        """Set once the last owner's turn is taken up. A command before that would start a second one beside it."""
         self.released = asyncio.Event()
         self._abandoned: list[str] = []
 

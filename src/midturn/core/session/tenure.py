@@ -27,6 +27,10 @@ class Tenure:
             or runtime.journal.feed.visible < self.seq
         )
 
+    async def opened(self) -> None:
+        """A transport is there before its session is ready, and must pass on no command until then."""
+        await self._runtime.opened.wait()
+
     async def flush(self) -> None:
         await self._runtime.journal.flush()
 

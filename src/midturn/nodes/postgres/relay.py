@@ -161,6 +161,7 @@ async def _answer(local: Local, fields: dict[str, Any]) -> bytes:
 
 
 async def _act(local: Local, fields: dict[str, Any]) -> object:
+    await local.tenure.opened()
     match fields["type"]:
         case "events":
             return await _batch(local, fields["after"])

@@ -14,6 +14,7 @@ from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.core.journal.file_store import FileStore
 from midturn.core.session import commands
 from midturn.core.session.session import Session
+from midturn.core.session.tenure import Tenure
 from midturn.core.types.events import Event
 from midturn.surfaces.control.address import Binding, socket_path
 
@@ -95,6 +96,7 @@ class _Client:
 
     async def _read(self) -> None:
         self._write({"type": "hello", "session": self._session.id})
+        await Tenure(self._session).opened()
         try:
             while line := await self._reader.readline():
                 if line.strip():
