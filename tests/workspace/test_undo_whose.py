@@ -154,10 +154,11 @@ async def test_a_file_with_a_sure_change_and_an_unsure_one_is_merged_unless_it_i
     assert (done.files[0].merged, done.unsure[0].merged, path.read_text()) == (True, False, f"unsure\n{LINES}")
 
 
-async def test_a_brief_command_does_not_get_a_file_that_it_cannot_have_written(agent, put, tmp_path):
+@pytest.mark.parametrize("line", ["touch made", "echo 1 > a; sed -i s/1/2/ a; cp a b; mv b made; rm a"])
+async def test_a_brief_command_does_not_get_a_file_that_it_cannot_have_written(agent, put, tmp_path, line):
     os.mkfifo(pipe := tmp_path / "pipe")
     async with agent("--yes") as driver:
-        driver.model.add(bash(f"touch made; cat {pipe}"), "done")
+        driver.model.add(bash(f"{line}; cat {pipe}"), "done")
         await driver.session.send("go")
         with await asyncio.to_thread(pipe.open, "w"):
             put("mine")
@@ -177,6 +178,20 @@ async def test_while_a_background_job_runs_a_hand_edit_is_unsure(agent, put, fol
         put("mine", "mine"), put("log", "mine")
         done = await driver.session.rewind(driver.session.messages()[0].id)
     assert paths(done.unsure) == ["log", "mine"] and texts(folder) == {"log": "mine", "mine": "mine"}
+
+
+async def test_what_happened_since_a_server_began_casts_no_doubt_on_a_later_turn(agent, folder, gate, tree):
+    """U2"""
+    async with agent("--yes") as driver, agent("--yes") as other:
+        await driver.turn(bash(gate.hold, background=True))
+        await driver.turn(write("old/file"), write("a"))
+        await other.turn(write("shared"), bash("sh -c 'touch deleted'"))
+        await driver.turn(bash("echo undone >> a"))
+        await driver.session.undo()
+        before = tree(folder)
+        await driver.turn(bash("echo again | tee -a a shared; mv old new; rm deleted"))
+        assert not (await driver.session.undo()).unsure
+    assert tree(folder) == before
 
 
 async def test_after_a_crash_only_what_the_file_tools_wrote_is_sure(agent, put, folder, gate, home):
@@ -452,7 +467,11 @@ async def test_the_diff_is_the_latest_turns_even_if_that_wrote_nothing(agent):
         ("mkdir -p . sub; cp sub/a .", "a,sub/", False),
         ("mv b sub/; mv a 'c d'", "a,b,c d,sub/,sub/b", False),
         ("rm -r sub", "sub/,sub/a,sub/b,sub/x/", True),
-        ("cp a b; sed -i s/x/y/ sub/a; sed s/x/y/ sub/b", "b,sub/,sub/a", False),
+        ("cp a b; sed -i s/x/y/ sub/a; sed s/x/y/ sub/b", "b,sub/,sub/a", True),
+        ("mv -f a b >& 'c d'", "a,b,c d", True),
+        ("mv -b a b", "a,b", False),
+        ("sed -i.old s/x/y/ a", "a", False),
+        ("rm -- a -b", "a", False),
         ("pytest a sub | tee b", "b", False),
         ("for f in a b; do rm $f; done", "", False),
         ("until [ -e a ]; do sleep 1; done", "", True),

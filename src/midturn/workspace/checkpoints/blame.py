@@ -110,7 +110,9 @@ class _Span:
         self._writes = [change for change in within if not isinstance(change, Checkpointed)]
         own = [call for call in record.calls if not call.by_user]
         self._calls = [call for call in own if _end(call) > self._since.at]
-        self._began = min((call.began for call in own), default=record.at)
+        # Each call waited for a look, so the files were still as in `before` when the last began. The first may be
+        # a server that has run for hours.
+        self._began = max((call.began for call in own), default=record.at)
         self._paths = set(before.differing(after))
         self._vanished = any(before.version(path) == LEFT_OUT and not after.version(path) for path in self._paths)
         self._rivals = [(self._root, call) for call in record.calls if call.by_user]

@@ -16,6 +16,7 @@ BRIEF_SECONDS = 1.0
 _WRITE_EACH = {"rmdir", "unlink", "touch", "mkdir", "tee", "truncate"}
 _WRITE_BELOW = {"rm", "chmod"}
 _COPY = {"mv", "cp", "ln", "install"}
+_PLAIN_OPTIONS = {"mv": "-[fnv]+", "cp": "-[afnprRv]+", "sed": "-[Enr]*[ie]?"}
 _WRITE_NONE = {"echo", "printf", "cat", "ls", "head", "tail", "grep", "wc", "seq", "date", "pwd", "sleep", "wait"}
 _WRITE_NONE |= {"true", "false", ":", "[", "test", "exit", "read", "for", "done", "fi", "}"}
 _LEAD_IN = {"if", "then", "else", "elif", "while", "until", "do", "!", "{", "exec", "time", "command"}
@@ -66,7 +67,7 @@ def intent_of(command: str, root: bytes) -> Intent:
             folder = os.path.join(folder, words[-1]) if words[:1] == ["cd"] else folder
             words, written = [], []
         elif _is_redirection(previous):
-            written += [token] if ">" in previous and not previous.endswith(">&") else []
+            written += [token] if ">" in previous and not re.fullmatch(r">&[\d-]", previous + token) else []
         elif _is_redirection(token):
             words = words[:-1] if previous.isdigit() else words
         elif words or token not in _LEAD_IN:
@@ -78,13 +79,20 @@ def _operands_written(words: list[str], intent: Intent) -> tuple[list[str], bool
     program, *rest = words or ["true"]
     operands = [word for word in rest if word and not word.startswith("-")]
     intent.moves |= "mv" in words
-    intent.whole &= program in _WRITE_EACH | _WRITE_BELOW | _WRITE_NONE
+    intent.whole &= "--" not in rest and (program in _WRITE_EACH | _WRITE_BELOW | _WRITE_NONE or _is_plain(words))
     if program in _COPY and operands:
         *sources, to = operands
         into = [os.path.join(to, os.path.basename(source.rstrip("/"))) for source in sources]
         return (sources if program == "mv" else []) + (into if os.path.basename(to) in ("", ".", "..") else [to]), True
     in_place = program == "sed" and any(word.startswith(("-i", "--in-place")) for word in rest)
     return operands if in_place or program in _WRITE_EACH | _WRITE_BELOW else [], program in _WRITE_BELOW
+
+
+def _is_plain(words: list[str]) -> bool:
+    """Whether it is a move, a copy or an edit that writes its operands and no more: no backup, no other target."""
+    options = _PLAIN_OPTIONS.get(words[0], "")
+    to_a_name = os.path.basename(words[-1]) not in ("", ".", "..")
+    return bool(options) and to_a_name and all(re.fullmatch(options, word) for word in words if word.startswith("-"))
 
 
 def _is_redirection(token: str) -> bool:
