@@ -1,5 +1,6 @@
 """What the system prompt says of the folder."""
 
+import asyncio
 import subprocess
 
 import anyio
@@ -58,3 +59,35 @@ async def test_a_folder_that_is_no_repository_and_has_many_files(folder, put):
     put(".git", "nonsense")
     assert survey.listing(folder).endswith("039, and 60 more")
     assert (survey.branch(folder), await survey.changes(folder)) == (None, None)
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    runs, run = [], anyio.run_process
+    monkeypatch.setattr(toolbox, "GIT_PATIENCE", 30)
+    monkeypatch.setattr(anyio, "run_process", lambda command, **more: runs.append(command) or run(command, **more))
+    return runs
+
+
+async def test_sessions_that_start_together_share_one_git_and_a_later_one_looks_again(folder, put, sh, runs):
+    assert await asyncio.gather(*(survey.changes(folder) for _ in range(5))) == [""] * 5
+    assert len(runs) == 1
+    put("new")
+    assert await survey.changes(folder) == "?? new"
+
+
+async def test_one_that_closes_leaves_the_look_to_the_next(folder, sh):
+    first, second = (asyncio.create_task(survey.changes(folder)) for _ in range(2))
+    await asyncio.sleep(0)
+    first.cancel()
+    assert await second == ""
+
+
+async def test_a_reopened_session_has_its_prompt_and_does_not_look(agent, sh, monkeypatch):
+    async with agent() as driver:
+        await driver.turn()
+    looks = []
+    monkeypatch.setattr(survey, "changes", lambda folder: looks.append(folder) or anyio.sleep(0))
+    async with agent(id=driver.session.id) as again:
+        await again.turn()
+    assert looks == [] and again.model.requests[-1].system == driver.model.requests[0].system

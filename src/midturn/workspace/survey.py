@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +32,16 @@ class _Repository(NamedTuple):
     head: str
 
 
+class _Look:
+    def __init__(self) -> None:
+        self.turn = anyio.Lock()
+        self.changes: str | None = None
+
+
+_looks: weakref.WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], _Look] = weakref.WeakValueDictionary()
+"""Those that are under way."""
+
+
 def listing(folder: Path) -> str:
     """The top level, folders first. This blocks."""
     try:
@@ -50,9 +62,18 @@ def branch(folder: Path) -> str | None:
 
 
 async def changes(folder: Path) -> str | None:
-    """What `git status` says, or None if it cannot be had.
+    """What `git status` says, or None if it cannot be had. Sessions that start together share one run of it."""
+    key = asyncio.get_running_loop(), folder
+    look = _looks.setdefault(key, _Look())
+    async with look.turn:
+        if _looks.get(key) is look:
+            look.changes = await _status(folder)
+            del _looks[key]
+    return look.changes
 
-    A repository's config can name programs for git to run, such as a filter or a file monitor. So git is given a
+
+async def _status(folder: Path) -> str | None:
+    """A repository's config can name programs for git to run, such as a filter or a file monitor. So git is given a
     stand-in for `.git`, which has the real one's index, refs and objects, and neither its config nor its hooks.
     """
     repository, git = await in_thread(lambda: (_repository(folder), find_program("git")))

@@ -62,7 +62,8 @@ class WorkspaceToolbox:
             await self._load(session)
             self._check_names(self._wanted, await self._get())
         async with anyio.create_task_group() as loading:
-            loading.start_soon(self._survey)
+            if not session.request().system:  # a reopened session keeps the prompt that it has
+                loading.start_soon(self._survey)
             if not self._contents:
                 loading.start_soon(self._load, session)
             yield
