@@ -75,6 +75,8 @@ async def test_what_cannot_be_done_says_why(bench, folder):
         ("read_file", {"path": "a\0"}, "NUL"),
         ("write_file", {"path": "pipe", "content": ""}, "not a regular file"),
         ("write_file", {"path": "new/", "content": ""}, "names a folder"),
+        ("write_file", {"path": ".", "content": ""}, "Add a file's name"),
+        ("edit_file", {"path": "", "old_string": "a", "new_string": "b"}, "Add a file's name"),
         ("write_file", {"path": "a/b", "content": ""}, "Not a directory"),
         ("edit_file", edit | {"old_string": "one"}, "lines 1 and 2"),
         ("edit_file", edit | {"old_string": "aa"}, "more than once"),

@@ -63,8 +63,6 @@ async def edit_file(
 
 def _written(context: ToolContext, file: _File) -> tuple[bytes, str]:
     path, content, old = context.arguments["path"], context.arguments["content"], file.old
-    if path.endswith("/"):
-        raise ToolError(f"{path} names a folder. Give the path of a file.")
     if file.stale:
         raise _stale(path)
     new = splice.rewritten(old or b"", content)
@@ -136,6 +134,8 @@ async def _plan(transform: _Transform, context: ToolContext) -> _Change:
 
     def plan() -> _Change:
         path = locate(context.folder, name)
+        if path.is_dir() or (name.endswith("/") and transform is _written):
+            raise ToolError(f"{name or '.'} names a folder. Add a file's name to the path.")
         old = disk.content(path)
         if approved and approved != (path, hash(old)):
             raise ToolError(f"{name} changed while this call waited for approval. Read it, then make your change.")
