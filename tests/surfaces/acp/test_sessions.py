@@ -1,6 +1,8 @@
 import json
 import os
 import signal
+import sys
+from pathlib import Path
 from subprocess import PIPE, Popen
 
 import pytest
@@ -169,3 +171,17 @@ def test_a_client_that_reads_nothing_holds_up_neither_the_turn_nor_the_exit(serv
             assert agent.wait(PATIENCE) == 143
         finally:
             agent.kill()
+
+
+def test_ones_own_commands_and_a_servers_late_prompts_are_in_the_menu_and_run(server, start, tmp_path):
+    (tmp_path / ".claude/commands").mkdir(parents=True)
+    (tmp_path / ".claude/commands/fix.md").write_text("---\nargument-hint: [N]\n---\nFix issue $1.\n")
+    program = str(Path(__file__).parents[2] / "tools/mcp_server.py")
+    editor = start().open(mcp_servers=[{"name": "notes", "command": sys.executable, "args": [program], "env": []}])
+    editor.until(lambda: "mcp__notes__review" in str(editor.updates("available_commands_update")))
+    menu = {each["name"]: each for each in editor.updates("available_commands_update")[-1]["availableCommands"]}
+    assert menu["fix"]["input"] == {"hint": "[N]"} and "btw" in menu
+    assert editor.run("/fix 12") == "end_turn" and server.requests[-1].count("Fix issue 12.")
+    assert editor.run("/mcp__notes__review locks") == "end_turn" and server.requests[-1].count("Review locks")
+    editor.hang_up()
+    assert editor.wait() == 0

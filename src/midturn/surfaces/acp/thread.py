@@ -23,6 +23,7 @@ from midturn.surfaces.acp.incoming import Prompt
 from midturn.surfaces.host import Host
 from midturn.surfaces.slash import table
 from midturn.surfaces.text import exact
+from midturn.tools.mcp.protocol import Prompt as ServersPrompt
 
 Steered = Literal["injected", "startedNewTurn"]
 
@@ -121,8 +122,10 @@ class Thread:
     async def follow(self) -> None:
         """Until the session closes."""
         self._past = []
+        announcing = anyio.CancelScope()
         try:
-            await self._send([console.announcement(await table.entries(self.session, self.host, "editor"))])
+            await self._announce()
+            self._tasks.start_soon(self._announce_prompts, announcing)
             notes = [*(f"Warning: {warning}" for warning in self._start.warnings), console.waiting(self.session)]
             for text in filter(None, notes):
                 await self._send([self._updates.aside(text)])
@@ -133,10 +136,22 @@ class Thread:
                 self._shown = event.seq
                 self._progress.fire()
         finally:
+            announcing.cancel()
             self._shown = float("inf")
             self._progress.fire()
             if self._asking:
                 self._asking[1].cancel()
+
+    async def _announce(self) -> None:
+        await self._send([console.announcement(await table.entries(self.session, self.host, "editor"))])
+
+    async def _announce_prompts(self, scope: anyio.CancelScope) -> None:
+        """An MCP server's prompts are commands too, and they come once it has started."""
+        with scope:
+            known: list[ServersPrompt] = []
+            while servers := self.host.mcp(self.session):
+                known = await servers.prompts_other_than(known)
+                await self._announce()
 
     async def _show(self, event: e.Event) -> None:
         await self._send(self._updates.of(event))

@@ -96,6 +96,10 @@ class McpToolbox:
         known = (self._latest.get(server) for server in self._servers)
         return [prompt for news in known if isinstance(news, Catalogue) for prompt in news.prompts]
 
+    async def prompts_other_than(self, known: list[Prompt]) -> list[Prompt]:
+        await self._changed.until(lambda: self.prompts() != known)
+        return self.prompts()
+
     async def expand(self, text: str, otherwise: Expand) -> Expanded:
         """`/mcp__SERVER__PROMPT` becomes that prompt. An `@path` in it stays a word: a server is not the user."""
         line = re.fullmatch(r"/(mcp__[\w-]+)(?:\s+(.*))?", text.rstrip(), re.S)
