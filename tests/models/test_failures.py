@@ -56,6 +56,9 @@ def body(status, value):
         (HttpError(400, "The input token count (9) exceeds the maximum number"), "overflow", "too long"),
         (HttpError(400, "This endpoint's maximum context length is 8 tokens"), "overflow", "too long"),
         (HttpError(500, "no user query found in messages"), "overflow", "too long"),
+        (HttpError(429, "Request too large for m on tokens per min: Limit 3, Requested 4"), "overflow", "too long"),
+        (HttpError(429, "Rate limit reached on tokens per min: Limit 3, Used 2"), "transient", "limiting"),
+        (HttpError(400, "The output token count exceeds the maximum of 8192"), "fatal", "refused"),
         (HttpError(413, body=b""), "overflow", "too long"),
         (HttpError(400, "messages.1.content.0: Invalid `signature` in `thinking` block"), "signature", "reasoning"),
         (HttpError(400, "The block is bound to a different conversation."), "signature", "reasoning"),
@@ -170,6 +173,11 @@ async def test_a_wait_may_be_named_in_the_body(error, seconds):
         "tokens in request more than max tokens allowed",
         "Total tokens of image and text exceed max message tokens",
         "Prompt 超长",
+        "max_tokens must be at least 1, got -1200.",
+        "Unable to submit request because the input token count is 40000 but model only supports up to 32768",
+        "The total number of tokens exceeds the model limit",
+        "Token count exceeds the maximum of 32000",
+        "Request body too large for this model. Max size: 8000 tokens.",
     ],
 )
 async def test_an_overflow_is_known_in_any_services_words(words):

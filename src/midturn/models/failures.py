@@ -24,10 +24,12 @@ _OVERFLOW = "|".join(
         r"(exceed|(greater|longer|larger|more) than|overflows|reached).{0,60}context.?(length|window|size|limit)",
         r"exceeds? (the )?(available |model's )?context|maximum (context|model|prompt|input|sequence) length",
         r"\b(prompt|input|message|conversation|context|request)s?( length| tokens?)?( is| are| was)? too (long|large)",
-        r"too many (input |prompt |total text )?(tokens|bytes)",
+        r"too many (input |prompt |total text )?(tokens|bytes)|body too large",
         r"\b(prompt|input)s?[ _](tokens?|length|exceeds).{0,60}(exceed|max(imum)? (allowed|length)|should be|must be)",
         r"exceed.{0,30}(model token limit|max(imum)? (message tokens|(allowed )?input))|token limit exceeded",
         r"more than max tokens allowed|reduce the length|`inputs` (tokens|must have less)|configured context size",
+        r"(?<!output )(?<!completion )(token count|total number of tokens).{0,20}(exceed|only supports)",
+        r"max_tokens must be at least 1, got -",  # vLLM, which gives the reply what the prompt leaves of the window
         r"no user query",  # Ollama, having dropped what did not fit
         r"(prompt|输入|上下文).{0,8}(超长|过长|超过|超出)",
     ]
@@ -164,7 +166,8 @@ def _classify(
         return ModelError(f"The account at {who} is out of credit or quota ({said}). Add credit, or change the model.")
     if says(_BAD_NEW_CALL):
         return ModelError(f"{who} could not use the call that the model wrote ({said}). Try again.", "transient")
-    if status == 413 or (status != 429 and says(_OVERFLOW) and not says(_THROTTLED)):
+    never_fits = status == 413 or says("request too large for")  # OpenAI's 429, for more than a minute's allowance
+    if never_fits or (status != 429 and says(_OVERFLOW) and not says(_THROTTLED)):
         advice = "Compact it, or start a new session."
         return ModelError(f"The conversation is too long for {endpoint.name} ({said}). {advice}", "overflow")
     if status in (400, 404, None) and says(_SIGNATURE):
