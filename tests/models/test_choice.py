@@ -233,4 +233,12 @@ def test_a_gateways_token_and_headers_are_secrets_and_stay_with_the_gateway():
 
 
 def test_a_key_alone_names_no_model():
-    assert (names_a_model(GATEWAY), names_a_model(GATEWAY | {"ANTHROPIC_MODEL": "a"})) == (False, True)
+    assert (names_a_model(GATEWAY), names_a_model(GATEWAY | {"MODEL_ID": "a"})) == (False, True)
+
+
+def test_claude_codes_model_variable_changes_no_choice_that_is_made_without_it():
+    environ = {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k", "ANTHROPIC_MODEL": "opus"}
+    assert from_environment(environ).name == "anthropic:claude-opus-5-5"
+    assert not names_a_model(environ), "it would beat the config"
+    assert resolve("gpt-4o", environ=environ).name == "chat:gpt-4o"
+    assert from_environment(environ | {"MODEL_ID": "sonnet"}).name == "anthropic:sonnet"

@@ -25,7 +25,7 @@ _NONE: Providers = MappingProxyType({})
 _BUILT_IN = SERVICES | {"chat": Preset("", None, replace(PRESETS["openai"], wire="chat"))}
 """`chat` is what OPENAI_* and MODEL choose."""
 _NO_PRESET = Preset("", None, Provider())
-_MODEL_VARIABLES = {"chat": ("MODEL",), "anthropic": ("MODEL_ID", "ANTHROPIC_MODEL")}
+_MODEL_VARIABLES = {"chat": "MODEL", "anthropic": "MODEL_ID"}
 _CLAUDES = {"sonnet": DEFAULT_MODELS["anthropic"], "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
 _OLLAMA_NAME = r"^mistral:(latest|instruct|text|v\d.*|[\d.]+b(-.*)?)$"
 """Such as mistral:7b, which is a model and its tag, not a provider and its model."""
@@ -54,19 +54,20 @@ def from_environment(environ: Environ | None = None, providers: Providers = _NON
     """The model that the `OPENAI_*` or `ANTHROPIC_*` variables choose, if they choose one."""
     environ = os.environ if environ is None else environ
     provider = _chosen_by(environ)
-    if provider is None:
-        return None
-    name = _get(environ, *_MODEL_VARIABLES[provider])
-    if provider == "anthropic":
-        name = _as_claude_code_reads(name or "sonnet", environ)
-    return _build(provider, name, providers, environ) if name else None
+    if provider and (name := _get(environ, _MODEL_VARIABLES[provider])):
+        return _build(provider, name, providers, environ)
+    # This was set for Claude Code, so it only stands in for the default.
+    name = _get(environ, "ANTHROPIC_MODEL")
+    if provider == "anthropic" or (name and _is_set_up("anthropic", environ)):
+        return _build("anthropic", _as_claude_code_reads(name or "sonnet", environ), providers, environ)
+    return None
 
 
 def names_a_model(environ: Environ | None = None) -> bool:
     """Whether the environment names the model that it chooses, rather than leave that to a default."""
     environ = os.environ if environ is None else environ
     provider = _chosen_by(environ)
-    return bool(provider and _get(environ, *_MODEL_VARIABLES[provider]))
+    return bool(provider and _get(environ, _MODEL_VARIABLES[provider]))
 
 
 def missing_model_advice(environ: Environ | None = None) -> str:
@@ -133,7 +134,7 @@ def _is_set_up(provider: str, environ: Environ) -> bool:
 def _chosen_by(environ: Environ) -> str | None:
     """Of the providers that have a key or an address, the first that names a model, else the first."""
     ready = [provider for provider in _MODEL_VARIABLES if _is_set_up(provider, environ)]
-    naming = [provider for provider in ready if _get(environ, *_MODEL_VARIABLES[provider])]
+    naming = [provider for provider in ready if _get(environ, _MODEL_VARIABLES[provider])]
     return next(iter(naming or ready), None)
 
 
