@@ -182,7 +182,7 @@ async def test_a_command_from_elsewhere_waits_until_the_new_owner_has_taken_up_t
         yield
 
     slow = Agent(model, tools=[quick], store=store)
-    slow._given = dataclasses.replace(slow._given, resources=[slow_resource])
+    slow._setup = dataclasses.replace(slow._setup, resources=[slow_resource])
     async with slow.pool(drain_seconds=0):
         await opening.reached()
         async with Agent(ScriptedModel(), store=store).pool() as other:
