@@ -169,7 +169,7 @@ class _Reader:
         name, arguments = node.children_by_field_name("name"), node.children_by_field_name("argument")
         words = words_of([*name, *arguments, *_late_arguments(node)])
         variables = tuple(word_of(child) for child in node.children if child.type == "variable_assignment")
-        written_here = any(feed.type.startswith("here") for feed in feeds)
+        written_here = any(map(_is_written_here, feeds))
         obeyed = (ANYTHING,) if feeds and programs.obeys_input(words, written_here=written_here) else ()
         plain, move = programs.plainly((*variables, *words))
         folders = self._scope.destinations(move) if move else self._scope.folders
@@ -185,7 +185,8 @@ class _Reader:
         narrowed = tuple(map(where.narrowed, program))
         line.programs += [narrowed, *programs.without_first_options(narrowed)]
         for access, word in programs.files_named(program):
-            line.operands += (File(access, path) for path in where.paths(word) if ANY not in path)
+            # Only what is known counts: `rm vendor/$name` is in vendor, and `rm $name` is let be.
+            line.operands += (File(access, path.replace(ANY, "…")) for path in where.paths(word) if path[0] != ANY)
         for word in programs.outputs_named(program):
             self._add_file("write", word, where)
         if name in ("cd", "pushd", "popd"):
@@ -244,13 +245,16 @@ class _Reader:
         if shell == "trap":
             arguments = tuple(word for word in arguments if word.text != "--")[:1]
         elif shell != "eval":
-            flag = next((at for at, word in enumerate(arguments) if re.fullmatch(r"-[a-z]*c[a-z]*", word.text)), None)
-            operands = tuple(word for word in arguments[flag or 0 :] if not word.text.startswith("-"))
-            if flag is None and (operands or any(word.text.startswith("--") for word in arguments)):
+            letters, operands = programs.of_shell(arguments)
+            if "c" in letters:
+                arguments = operands[:1]
+            elif "s" in letters or not (operands or any(word.text in ("--version", "--help") for word in arguments)):
+                arguments = (_script_in(feeds),)
+            else:
                 return  # a script in a file is a program like any other, but one on stdin is part of this line
-            arguments = (_script_in(feeds),) if flag is None else operands[:1]
-        self._line.legible &= all(word.known for word in arguments)
-        self._inner(" ".join(word.text for word in arguments))
+        text = " ".join(map(self._scope.filled, arguments))
+        self._line.legible &= ANY not in text
+        self._inner(text.replace(ANY, "*"))
 
     def _inner(self, text: str) -> Line:
         inner, line = Line(), self._line
@@ -313,6 +317,13 @@ def _script_in(feeds: Feeds) -> Word:
     if len(feeds) == len(bodies) == 1 and (_is_literal(bodies[0]) or not re.search(r"[$`\\]", text_of(bodies[0]))):
         return Word(text_of(bodies[0]))
     return ANYTHING
+
+
+def _is_written_here(feed: Node | None) -> bool:
+    """The parser puts the pipe of `cat <<EOF | tclsh` inside the here-document."""
+    while feed and feed.type in ("|", "|&", "pipeline", "list", "redirected_statement"):
+        feed = feed.parent
+    return feed is not None and feed.type.startswith("here")
 
 
 def _inputs(node: Node) -> Feeds:

@@ -78,6 +78,15 @@ def _wrapped(words: Words) -> Words:
     return words[at + (wrapper in ("timeout", "flock")) :]
 
 
+def of_shell(arguments: Words) -> tuple[str, Words]:
+    """The letters of a shell's options, and its operands."""
+    letters, at = "", 0
+    while at < len(arguments) and (option := re.match(r"--|[-+](\w*)$", arguments[at].text)):
+        letters += option[1] or ""
+        at += 1 + (option[1] or "").lower().count("o")  # as in `-euo pipefail`
+    return letters, arguments[at:]
+
+
 def without_first_options(words: Words) -> Iterator[Words]:
     """`git -C x push` as `git push`. Only of git is it known which options take a value."""
     at = 1
@@ -110,7 +119,7 @@ def plainly(words: Words) -> tuple[Words, Word | None]:
 
 
 def obeys_input(words: Words, *, written_here: bool) -> bool:
-    """Whether its standard input may say what it does. Text that is `written_here`, in the line, mostly does."""
+    """Whether its standard input may say what it does. Text `written_here`, or named as `-`, mostly does."""
     for program in run_by(words):
         name, arguments = program[0].text, [word.text for word in program[1:]]
         is_script = (re.search(r"[./]|^-[cem]$", text) for text in arguments)
@@ -118,7 +127,7 @@ def obeys_input(words: Words, *, written_here: bool) -> bool:
             return True
         if _OBEY_INPUT.fullmatch(name) or "/dev/stdin" in arguments or (name, *arguments[:1]) == ("git", "apply"):
             return True
-    return written_here and not _ONLY_READ_INPUT.fullmatch(name_of(words))
+    return (written_here or any(word.text == "-" for word in words)) and not _ONLY_READ_INPUT.fullmatch(name_of(words))
 
 
 def is_inert(words: Words) -> bool:

@@ -41,7 +41,7 @@ class Scope:
         for folder, pattern in itertools.product(sorted(self.folders), self._patterns(word)):
             anywhere = pattern.partition("/")[0] == ANY
             pattern = pattern if anywhere else os.path.join(glob.escape(folder), pattern)
-            literal = re.sub(r"\[([*?[])\]", r"\1", pattern)
+            literal = _unescaped(pattern)
             matches = _matches(pattern) if glob.escape(literal) != pattern and not anywhere else []
             found += [re.sub(r"[*?]+", ANY, literal)] if matches is None else matches or [literal]
         return found
@@ -52,6 +52,14 @@ class Scope:
             return word
         pattern, *others = self._patterns(word)
         return word if others or not re.fullmatch(rf"[^\s{ANY}]+", pattern) else Word(pattern, known=False)
+
+    def filled(self, word: Word) -> str:
+        """Its text with its variables filled in, and `ANY` for what is not known."""
+        if word.known:
+            return word.text
+        pattern, *others = self._patterns(word)
+        text = _unescaped(pattern)
+        return ANY if others or glob.escape(text) != pattern else text
 
     def is_sure_of(self, word: Word) -> bool:
         """Whether its paths are beyond doubt, so that a rule may allow it by them."""
@@ -79,10 +87,14 @@ class Scope:
             return self.variables[name]
         if name == "PWD":
             return map(glob.escape, self.folders)
-        if _MKTEMP.fullmatch(piece.text):
-            return [os.path.join(glob.escape(os.environ.get("TMPDIR") or "/tmp"), "tmp.XXXXXXXXXX")]
+        if name == "TMPDIR" or _MKTEMP.fullmatch(piece.text):  # the sandbox sets it, where the user has not
+            return [glob.escape(os.environ.get("TMPDIR") or "/tmp") + ("" if name else "/tmp.XXXXXXXXXX")]
         inherited = name.isupper() and name != "OLDPWD" and os.environ.get(name)
         return [glob.escape(inherited) if inherited else ANY]
+
+
+def _unescaped(pattern: str) -> str:
+    return re.sub(r"\[([*?[])\]", r"\1", pattern)
 
 
 def _matches(pattern: str) -> list[str] | None:

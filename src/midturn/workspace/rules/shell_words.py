@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,7 +67,8 @@ def text_of(node: Node) -> str:
 def _joined(pieces: list[Piece]) -> Word:
     bare = "".join("_" if piece.quoted or piece.expands else piece.text for piece in pieces)
     if re.search(r"\{.*(,|\.\.).*\}", bare):
-        return ANYTHING
+        start = itertools.takewhile(lambda piece: "{" not in piece.text, pieces)
+        return ANYTHING._replace(pieces=(*start, *ANYTHING.pieces))
     if not any(piece.expands for piece in pieces) and not re.search(r"[*?]|\[.+\]", bare):
         return Word("".join(piece.text for piece in pieces), pieces=tuple(pieces))
     shape = "".join("*" if expands else glob.escape(text) if quoted else text for text, quoted, expands in pieces)
