@@ -178,8 +178,10 @@ class CodingAgent(Agent):
         keys = models.known_keys(settings.providers, os.environ)
         keys |= {*common._secrets} if (common := shared(self.store)) else set()
         supervisor = self._supervisor(models.key_variables(settings.providers) | {"MIDTURN_STORE"}, keys)
-        rules, hosts = Rulebook(settings, folder), settings.sandbox.hosts
-        sandbox = Sandbox(supervisor, folder, write=settings.sandbox.write, hosts=hosts, yes=options.yes, rules=rules)
+        rules, write, hosts = Rulebook(settings, folder), settings.sandbox.write, settings.sandbox.hosts
+        sandbox = Sandbox(
+            supervisor, folder, write=write, protect=rules.modules, hosts=hosts, yes=options.yes, rules=rules
+        )
         policy = Policy(rules, options.yes, sandbox.confines, hosts)
         bash = bash_tool(sandbox, settings.tools.bash_timeout)
         bash.only_looks = policy.only_looks

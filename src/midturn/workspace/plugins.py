@@ -58,9 +58,10 @@ def _load(entry: str, folder: Path) -> object:
 def _run_file(path: Path) -> ModuleType:
     # Under a name of its own, so that a file called json.py does not replace that module.
     spec = importlib.util.spec_from_file_location(f"midturn_tools_{abs(hash(path))}", path)
-    assert spec and spec.loader
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # From the source: a sandboxed command cannot change that, but it can write to __pycache__.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
 
 

@@ -95,6 +95,18 @@ async def test_gits_hooks_and_config_and_midturns_settings_cannot_be_changed(ope
     assert outside("git log --format=%s").split() == ["second", "first"]
 
 
+async def test_the_file_of_a_users_own_tool_is_not_changed_unasked(open_box, folder):
+    """B4: midturn runs it outside."""
+    (module := folder / "mine.py").write_text(source := "def own() -> str:\n    return 'a'\n")
+    async with open_box(config=f'tools.modules = ["{module}:own"]') as box:
+        assert "unsandboxed" in (await box.run("echo >> mine.py || mv mine.py old.py")).text
+        box.model.add(call("write_file", path="mine.py", content=""))
+        box.events = box.session.events()
+        await box.session.send("go")
+        assert (await box.result("no")).outcome == "denied"
+    assert module.read_text() == source and not (folder / "__pycache__").exists()
+
+
 ARM = "config core.fsmonitor 'touch {ran}; false'"
 
 

@@ -87,6 +87,7 @@ class Enclosure:
         self,
         folder: Path,
         write: Collection[str],
+        protect: Collection[str],
         hosts: Hosts,
         unreadable: Callable[[], Iterable[str]],
         readable: Callable[[], Iterable[Path]],
@@ -99,7 +100,7 @@ class Enclosure:
             self._own = (self._scratch, cache)
             added = [*repositories.stores_for_commits(self._folder), *_added(write, self._folder)]
             writable = [self._folder, *self._own, *(path for path in added if not is_within(path, [self._folder]))]
-            self._guard = Guard(self._folder, writable, unreadable, readable)
+            self._guard = Guard(self._folder, writable, protect, unreadable, readable)
             self.system = _system(self._scratch)
         except BaseException:
             os.rmdir(self._scratch)

@@ -23,6 +23,7 @@ class Guard:
         self,
         folder: str,
         writable: Iterable[str],
+        protect: Iterable[str],
         unreadable: Callable[[], Iterable[str]],
         readable: Callable[[], Iterable[os.PathLike[str]]],
     ) -> None:
@@ -31,7 +32,7 @@ class Guard:
         self._memo = Memo()
         self._repositories = Repositories(folder, self._memo)
         self._secrets = layout.secret_paths()
-        self._programs = layout.programs_in(self._writable)
+        self._programs = [*layout.programs_in(self._writable), *protect]
         self._lock = threading.Lock()
         self._users: set[Repository] = set()
         """The repositories whose hooks and settings are the user's. Mounts protect those."""

@@ -52,12 +52,13 @@ class Sandbox:
         folder: Path,
         *,
         write: Collection[str] = (),
+        protect: Collection[str] = (),
         hosts: Collection[str] = (),
         yes: bool = False,
         rules: Rules | None = None,
     ) -> None:
         self._supervisor, self._folder, self._write, self._hosts = supervisor, folder, write, hosts
-        self._yes, self._rules = yes, rules or NoRules()
+        self._protect, self._yes, self._rules = protect, yes, rules or NoRules()
         self._making: asyncio.Task[Enclosure | str] | None = None
         self._outputs: frozenset[Path] = frozenset()
 
@@ -111,7 +112,7 @@ class Sandbox:
             from midturn.tools.sandbox.enclosure import Enclosure
 
             hosts = Hosts(self._hosts, self._rules)
-            return Enclosure(self._folder, self._write, hosts, self._rules.unreadable, self._readable)
+            return Enclosure(self._folder, self._write, self._protect, hosts, self._rules.unreadable, self._readable)
 
         enclosure = None
         try:

@@ -125,7 +125,7 @@ class Policy:
         from midturn.workspace.rules.needs import Examiner, Need
 
         book = self.rulebook
-        needs = examine(Examiner(book.folder, [] if self.yes else book.allow(context.warn), book.deny))
+        needs = examine(Examiner(book.folder, [] if self.yes else book.allow(context.warn), book.deny, book.modules))
         asking = examine(Examiner(book.folder, [], book.ask)) if book.ask and not self.yes else []
         return needs + [Need(insisted=True) for need in asking if need.denied_by or need.unclear]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -39,6 +40,8 @@ def remembered(folder: Path, warn: Warn = lambda _: None) -> Iterator[Rule]:
 class Rulebook:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.folder = folder
+        self.modules = [re.sub(r":\w+$", "", entry) for entry in settings.tools.modules if os.path.isabs(entry)]
+        """The files of the user's own tools. They run outside the sandbox, so auto mode leaves them alone."""
         self._unsaved: list[Rule] = []
         self._take(settings)
         _in_use.add(self)

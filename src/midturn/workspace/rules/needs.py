@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -32,6 +32,7 @@ class Examiner:
     folder: Path
     allow: list[Rule]
     deny: list[Rule]
+    modules: Collection[str] = ()
 
     def against_tool(self, names: list[str]) -> Iterator[Need]:
         return (Need(rule) for rule in self.deny if any(map(rule.covers_tool, names)))
@@ -71,7 +72,8 @@ class Examiner:
         from midturn.tools.sandbox.layout import is_protected, is_secret
 
         paths = {Path(os.path.normpath(named)), real}
-        return is_secret(real) or any(is_protected(path, self.folder) for path in paths)
+        is_module = str(real) in map(os.path.realpath, self.modules)
+        return is_module or is_secret(real) or any(is_protected(path, self.folder) for path in paths)
 
     def _denying(self, tool: str, access: str, *paths: str) -> list[Rule]:
         """A file is denied by its own name, or by where it really leads."""
