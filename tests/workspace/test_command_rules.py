@@ -279,8 +279,8 @@ def test_a_deny_rule_goes_by_what_a_line_does(put, folder, rule, covered, spared
             ["python3 - <<E\n1\nE", "python3 - < a.py"],
         ),
         (
-            ["bash(echo *)", "bash(tclsh)", "bash(uv run -)", "bash(make -f -)", "bash(sort)"],
-            ["cat <<E | sort\n1\nE"],
+            ["bash(echo *)", "bash(tclsh)", "bash(uv run -)", "bash(make -f -)", "bash(sort)", "bash(diff - a)"],
+            ["cat <<E | sort\n1\nE", "echo 1 | diff - a"],
             ["cat <<E | tclsh\n1\nE", "cat <<E | sort | tclsh >&2\n1\nE", "echo 1 | uv run -", "make -f - < a/keep"],
         ),
         (["bash(git diff *)"], ["git --no-pager diff"], ["git diff --output=a", "git -c diff.external=a diff"]),
@@ -291,6 +291,13 @@ def test_an_allow_rule_goes_by_what_a_line_does_and_where(put, folder, rules, al
     put("a/keep"), put("b/keep"), (folder / "out").symlink_to("..")
     examiner = Examiner(folder, [Rule.parse(rule) for rule in rules], [])
     assert [line for line in allowed + asked if any(examiner.of_line(parse(line, folder), "bash"))] == asked
+
+
+def test_a_rule_against_reading_lets_a_new_file_be_written(put, folder):
+    put("keys/old")
+    examiner = Examiner(folder, [], [Rule.parse("read(keys/**)")])
+    needs = [list(examiner.of_file("write_file", "write", f"keys/{name}", [], auto=True)) for name in ("old", "new")]
+    assert needs[0][0].denied_by and not needs[1]
 
 
 def test_a_wide_glob_is_not_followed_to_its_end(put, folder, monkeypatch):

@@ -53,7 +53,8 @@ class Examiner:
         """For a file tool. It is allowed by where it really leads."""
         named = self.folder / os.path.expanduser(given.replace("\0", ""))
         real = locate(self.folder, given.replace("\0", ""))
-        for kind in {access, "read"}:  # the result of an edit shows what was there
+        creates = tool == "write_file" and not os.path.lexists(real)
+        for kind in {access} if creates else {access, "read"}:  # the result of a change shows what was there
             yield from map(Need, self._denying(tool, kind, str(named), str(real)))
         offer = Need(rule=offers.for_path(access, real, self.folder))
         if access == "read" and any(real.is_relative_to(os.path.realpath(place)) for place in readable):

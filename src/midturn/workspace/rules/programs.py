@@ -119,7 +119,7 @@ def plainly(words: Words) -> tuple[Words, Word | None]:
 
 
 def obeys_input(words: Words, *, written_here: bool) -> bool:
-    """Whether its standard input may say what it does. Text `written_here`, or named as `-`, mostly does."""
+    """Whether its standard input may say what it does. Text that is `written_here`, in the line, mostly does."""
     for program in run_by(words):
         name, arguments = program[0].text, [word.text for word in program[1:]]
         is_script = (re.search(r"[./]|^-[cem]$", text) for text in arguments)
@@ -127,7 +127,9 @@ def obeys_input(words: Words, *, written_here: bool) -> bool:
             return True
         if _OBEY_INPUT.fullmatch(name) or "/dev/stdin" in arguments or (name, *arguments[:1]) == ("git", "apply"):
             return True
-    return (written_here or any(word.text == "-" for word in words)) and not _ONLY_READ_INPUT.fullmatch(name_of(words))
+        if name in ("awk", "gawk", "make", "sed", "uv") and "-" in arguments:
+            return True
+    return written_here and not _ONLY_READ_INPUT.fullmatch(name_of(words))
 
 
 def is_inert(words: Words) -> bool:
