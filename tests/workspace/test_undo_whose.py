@@ -12,6 +12,7 @@ from midturn.testing import Gate, call
 from midturn.workspace.checkpoints import blame, pruning, scan, versions
 from midturn.workspace.checkpoints.intent import intent_of
 from midturn.workspace.files import state_folder
+from support.model_requests import until
 from support.processes import ShellGate
 
 pytestmark = pytest.mark.git
@@ -162,6 +163,18 @@ async def test_a_brief_command_does_not_get_a_file_that_it_cannot_have_written(a
         await driver.session.send("go")
         with await asyncio.to_thread(pipe.open, "w"):
             put("mine")
+        await driver.session.wait()
+        done = await driver.session.undo()
+    assert (paths(done.files), paths(done.unsure)) == (["made"], ["mine"])
+
+
+async def test_a_command_that_waits_for_somebody_else_gets_only_what_it_names(agent, put, folder):
+    """U3"""
+    async with agent("--yes") as driver:
+        driver.model.add(bash("cd . && touch made; while [ ! -e mine ]; do sleep 0.01; done"), "done")
+        await driver.session.send("go")
+        await until(lambda: (folder / "made").exists())
+        put("mine")
         await driver.session.wait()
         done = await driver.session.undo()
     assert (paths(done.files), paths(done.unsure)) == (["made"], ["mine"])

@@ -211,7 +211,7 @@ class _Span:
                 return "ours"
         # A folder's time is also that of what the file tools put in it.
         last = max([*map(_end, calls), *(write.at + WRITE_SECONDS for write in self._writes)])
-        alone = when <= last and not suspects
+        alone = when <= last and not suspects and not any(self._intent(c).polls for c in calls if _is_brief(c))
         return "ours" if alone and any(_is_brief(call) and self._may_write_more(call) for call in calls) else "unsure"
 
     def _wrote_as_it_said(self, call: Work, path: bytes, when: float, exact: bool) -> bool:

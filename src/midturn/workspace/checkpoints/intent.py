@@ -42,6 +42,8 @@ class Intent:
     whole: bool = True
     """Whether it can write nothing else, links aside."""
     moves: bool = False
+    polls: bool = False
+    """It waits for somebody else to do something, so it is not alone however soon it ends."""
 
     def names(self, path: bytes) -> bool:
         parts = _parts(os.fsdecode(path))
@@ -57,6 +59,7 @@ def intent_of(command: str, root: bytes) -> Intent:
     except ValueError:
         return Intent(whole=False)
     intent = Intent(whole=bool(command) and "`" not in command and "$(" not in command)
+    intent.polls = "sleep" in tokens and not {"until", "while"}.isdisjoint(tokens)
     folder, words, written = os.fsdecode(root), list[str](), list[str]()
     for previous, token in zip(["\n", *tokens], tokens, strict=False):
         if token and not token.strip(_SEPARATORS):
