@@ -113,3 +113,15 @@ def test_model_and_effort_are_chosen_before_the_first_message(page, model):
     type_in(page, "go")
     body = model.wait_for_request().body
     assert body["model"] != "test-model" and body["reasoning"]["effort"] == "high"
+
+
+def test_a_file_can_be_pasted_or_dropped(page):
+    give = """(box, [name, field]) => {
+        const files = new DataTransfer();
+        files.items.add(new File(["text"], `${name}.txt`));
+        const Kind = name === "drop" ? DragEvent : ClipboardEvent;
+        box.dispatchEvent(new Kind(name, { [field]: files, bubbles: true }));
+    }"""
+    for name, field in [("paste", "clipboardData"), ("drop", "dataTransfer")]:
+        box(page).evaluate(give, [name, field])
+        expect(box(page)).to_have_value(re.compile(f"/{name}.txt $"))

@@ -98,3 +98,15 @@ def test_a_finished_plan_is_put_to_the_user(visit, asking, model, folder):
     sees(page, "ALL-DONE")
     expect(page.locator("#mode")).to_have_text("auto mode")
     assert (folder / "a.txt").exists()
+
+
+def test_an_approval_can_be_answered_after_its_session_was_closed(visit, asking, model, folder):
+    model.script += [write("a.txt")]
+    page = visit(asking)
+    type_in(page, "go")
+    expect(button(page, "Allow")).to_be_visible()
+    session_on(page, asking).post("/close")
+    page.reload()
+    click(page, "Allow")
+    sees(page, "ALL-DONE")
+    assert (folder / "a.txt").exists() and "broke off" not in page.locator("#transcript").text_content()

@@ -84,9 +84,11 @@ def test_a_running_jobs_output_follows_and_says_what_is_left_out(page, model, fo
     page.locator("#jobs summary").click()
     expect(output).to_contain_text("100")
     assert output.evaluate(end_in_sight) and not mark.is_visible()
+    page.locator(".call .title").click()
     more.open()
     expect(output).to_contain_text("5000")
     assert output.evaluate(end_in_sight) and mark.is_visible()
+    expect(page.locator(".call .live")).to_contain_text(re.compile("The start is left out.*5000", re.S))
 
     page.reload()
     page.locator("#jobs summary").click()

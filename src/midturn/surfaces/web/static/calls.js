@@ -60,7 +60,7 @@ export class Call {
     const word = cutShort || wording.outcomes[outcome];
     if (cutShort) outcome = "interrupted";
     const said = late ? dotted(jobName(job), word) : outcome === "detached" ? `${word} as ${jobName(job)}` : outcome !== "ok" && word;
-    const result = () => el("pre.output", { tabIndex: 0 }, plain(output ?? text).trimEnd());
+    const result = () => outcome === "detached" ? this.#output.node : el("pre.output", { tabIndex: 0 }, plain(output ?? text).trimEnd());
     const body = () => (diff ? diffView(diff) : el("div", this.#given(), result()));
     const link = job?.session && el("a", { href: `#session=${job.session}` }, "Open");
     const summary = [icon(SYMBOLS[outcome] ?? "dash"), ...this.#label, link, el("span.aside", diff ? diffSize(diff) : said)];

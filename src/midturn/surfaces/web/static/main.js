@@ -7,6 +7,7 @@ import { Screen } from "./screen.js";
 import { Sidebar } from "./sidebar.js";
 
 const sidebar = new Sidebar();
+const dialogs = document.getElementsByTagName("dialog"); // live, so that no key searches a long transcript
 let screen = null;
 let askingForToken = false;
 
@@ -42,7 +43,7 @@ async function askForToken() {
 }
 
 function onKey(event) {
-  if (event.isComposing || event.defaultPrevented || document.querySelector("dialog[open], :popover-open")) return;
+  if (event.isComposing || event.defaultPrevented || dialogs.length || $("menu").matches(":popover-open")) return;
   if (event.key === "Escape") {
     if (sidebar.isOpen) sidebar.toggle(false);
     else if (!event.repeat) reporting(() => screen.session.escape())();

@@ -109,6 +109,7 @@ export class Transcript {
     this.#thought.hidden = !thinking || Boolean(text);
     setText(this.#thought.firstChild, thinking.slice(-1000).trim());
     for (const [id, call] of this.#calls) call.progress(this.#session.progress(id));
+    for (const [id, call] of this.#detached) call.progress(this.#session.progress(this.#jobs.get(id)?.call_id));
   }
 
   add(node) {
