@@ -1,4 +1,4 @@
-"""Asking a server what context window it gives a model. Each kind of server keeps that somewhere else."""
+"""Asking a server which models it has, and what context window it gives one, which each kind keeps somewhere else."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from midturn.models.providers import Endpoint
 from midturn.models.sharing import new_client
 
 TIMEOUT = 10
+NAMES_TIMEOUT = 2
+"""Somebody is waiting for a menu."""
 
 _FIELDS = (
     "max_model_len",
@@ -35,9 +37,7 @@ async def context_window(endpoint: Endpoint, headers: dict[str, str]) -> int | N
             if kind == "lmstudio":  # a model may be loaded with far less than its maximum
                 models = await client.get_json(endpoint.url("/api/v0/models", from_root=True), headers)
                 return _window(_find(models, "data", endpoint.model), ("loaded_context_length",))
-            path = "/v1/models" if endpoint.settings.wire == "messages" else "/models"
-            url = endpoint.url(path, from_root=path != "/models")
-            listed = _find(await client.get_json(url, headers), "data", endpoint.model)
+            listed = _find(await client.get_json(_models_url(endpoint), headers), "data", endpoint.model)
             if window := _window(listed):
                 return window
             if kind == "llamacpp" or listed.get("owned_by") == "llamacpp":
@@ -54,9 +54,30 @@ async def context_window(endpoint: Endpoint, headers: dict[str, str]) -> int | N
             await client.close()
 
 
-def _find(listing: Any, field: str, name: str) -> dict[str, Any]:
+async def names(endpoint: Endpoint, headers: dict[str, str]) -> list[str]:
+    client, listing = await new_client(endpoint), None
+    try:
+        with anyio.move_on_after(NAMES_TIMEOUT):
+            listing = await client.get_json(_models_url(endpoint), headers)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await client.close()
+    return [model["id"] for model in _entries(listing, "data") if isinstance(model.get("id"), str)]
+
+
+def _models_url(endpoint: Endpoint) -> str:
+    return (
+        endpoint.url("/v1/models", from_root=True) if endpoint.settings.wire == "messages" else endpoint.url("/models")
+    )
+
+
+def _entries(listing: Any, field: str) -> list[dict[str, Any]]:
     entries = listing.get(field) if isinstance(listing, dict) else None
-    models = [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
+def _find(listing: Any, field: str, name: str) -> dict[str, Any]:
+    models = _entries(listing, field)
     for model in models:
         if model.get("id", model.get("name")) in (name, f"{name}:latest"):
             return model

@@ -231,6 +231,11 @@ class RemoteModel(Model):
         finally:
             use.looked_up.set()
 
+    async def neighbours(self) -> list[str]:
+        """The models of its server, if that is on this machine. A hosted service lists hundreds, of every kind."""
+        names = await listing.names(self.endpoint, self._headers) if self.endpoint.is_local else []
+        return [f"{self.name.partition(':')[0]}:{name}" for name in names]
+
     def _ask_server(self, use: _Use) -> None:
         """Only once a request has been accepted: Ollama does not know a model's window until it has loaded it."""
         if use.listing is None and not (self.endpoint.settings.context_window or self._listed_window):

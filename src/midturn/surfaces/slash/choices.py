@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from midturn import models
-from midturn.core.base.errors import Conflict, Invalid
+from midturn.core.base.errors import Conflict, Invalid, SetupError
 from midturn.core.session.session import Session
 from midturn.core.types.events import Configured
 from midturn.core.types.messages import Mode
@@ -62,7 +62,9 @@ async def go(console: Console, how: str) -> None:
 async def model(console: Console, name: str) -> None:
     session = console.session
     if not name:
-        choices = _marked(known_models(session, console.host), session.view().model)
+        current = session.view().model
+        names = [*known_models(session, console.host), *await _served_beside(current, console.host)]
+        choices = _marked(list(dict.fromkeys(names)), current)
         chosen = await console.choose("Model", [*choices, Choice("", "Another", "/model PROVIDER:NAME")])
         if chosen == "":
             console.fill("/model ")
@@ -78,6 +80,16 @@ async def effort(console: Console, level: str) -> None:
     if chosen := level or await console.choose("Reasoning effort", choices):
         await session.set_model(effort=chosen)
         await console.show(Note(f"The reasoning effort is {chosen}{_from_when(session)}."))
+
+
+async def _served_beside(name: str, host: Host) -> list[str]:
+    from midturn.models.wires.remote import RemoteModel
+
+    try:
+        found = models.resolve(name, host.settings.providers)
+    except SetupError:  # a model that a program has handed in
+        return []
+    return await found.neighbours() if isinstance(found, RemoteModel) else []
 
 
 async def _tell_mode(console: Console) -> None:

@@ -102,17 +102,18 @@ def test_files_and_images_can_be_attached(page, model, tmp_path):
 
 def test_model_and_effort_are_chosen_before_the_first_message(page, model):
     expect(page.locator("#mode")).to_have_text("--yes")
+    model.listings["/v1/models"] = {"data": [{"id": "test-model"}, {"id": "larger:8b"}, {"id": 7}]}
     page.locator("#model").click()
     expect(page.locator("dialog .options button").first).to_contain_text("test-model")
-    choose(page, "openai:")
-    expect(page.locator("#model")).to_contain_text("openai:")
+    choose(page, "larger:8b")
+    expect(page.locator("#model")).to_have_text("chat:larger:8b")
     click(page, "default effort")
     choose(page, "high")
     expect(page.locator("#effort")).to_have_text("high effort")
     expect(page.locator("#welcome")).to_be_visible()
     type_in(page, "go")
     body = model.wait_for_request().body
-    assert body["model"] != "test-model" and body["reasoning"]["effort"] == "high"
+    assert (body["model"], body["reasoning_effort"]) == ("larger:8b", "high")
 
 
 def test_a_file_can_be_pasted_or_dropped(page):

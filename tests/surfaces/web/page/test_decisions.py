@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.model_server import call
-from support.page import box, choose, click, sees, session_on, type_in
+from support.page import box, button, choose, click, sees, session_on, type_in
 
 
 @pytest.mark.git
