@@ -176,8 +176,10 @@ class CodingAgent(Agent):
     def _setup_for(self, folder: Path, settings: Settings, model: Model, servers: Mapping[str, McpServer]) -> Setup:
         options = self._options
         keys = models.known_keys(settings.providers, os.environ)
-        keys |= {*common._secrets} if (common := shared(self.store)) else set()
-        supervisor = self._supervisor(models.key_variables(settings.providers) | {"MIDTURN_STORE"}, keys)
+        variables = models.key_variables(settings.providers) | {"MIDTURN_STORE"}
+        if common := shared(self.store):
+            keys, variables = keys | {*common._secrets}, variables | {"PGPASSWORD"}
+        supervisor = self._supervisor(variables, keys)
         rules, write, hosts = Rulebook(settings, folder), settings.sandbox.write, settings.sandbox.hosts
         sandbox = Sandbox(
             supervisor, folder, write=write, protect=rules.modules, hosts=hosts, yes=options.yes, rules=rules

@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from midturn import Agent, Conflict, Hooks, Invalid, NotFound, SetupError, StorageError
+from midturn import Agent, Conflict, Hooks, Invalid, NotFound, SetupError, StorageError, coding_agent
 from midturn.core.journal import codec, views
 from midturn.events import ApprovalAsked, CallEnded, Delivered, Opened, Record, TextDelta, TurnEnded, Warned
 from midturn.postgres import PostgresStore
@@ -356,3 +356,12 @@ def test_a_malformed_url_is_refused_without_repeating_it(url):
     with pytest.raises(SetupError, match="must be a URL") as refusal:
         PostgresStore(url)
     assert PASSWORD not in str(refusal.value) and not refusal.value.__cause__
+
+
+def test_even_a_short_password_is_in_no_commands_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "sh0rt!")
+    monkeypatch.setenv("DATABASE_URL", url := "postgresql://user:sh0rt!@127.0.0.1/db")
+    agent = coding_agent(tmp_path, model=ScriptedModel(), store=PostgresStore(url))
+    agent.defaults()
+    (supervisor,) = agent._supervisors.values()
+    assert not any(b"sh0rt!" in value for value in supervisor.environment().values())

@@ -40,7 +40,8 @@ class Address:
         password = given.get("password") or os.environ.get("PGPASSWORD", "")
         self._options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8", "password": password or None}
         written = url.partition("://")[2].partition("@")[0].partition(":")[2] if "@" in url else ""
-        self.secrets = tuple({password, quote(password, safe=""), written} - {""})
+        # A password that is too short to be looked for is still found as part of its URL.
+        self.secrets = tuple({password, quote(password, safe=""), written, url if "password" in given else ""} - {""})
         self.name = f"{given.get('host', 'localhost')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
 
     def connect(self) -> psycopg.Connection[tuple[Any, ...]]:
