@@ -9,7 +9,7 @@ from starlette.routing import Mount
 from midturn import Agent, coding_agent
 from midturn.events import QuestionEnded
 from midturn.surfaces.web.routes import COMMANDS
-from midturn.testing import ScriptedModel, next_event
+from midturn.testing import Gate, ScriptedModel, next_event
 from midturn.web import Access, api
 from support.served import refusal
 
@@ -20,6 +20,8 @@ async def authenticate(request):
             raise HTTPException(451)
         case "customer":
             return Access(metadata={"tenant": "a"}, data={"user": "customer"}, commands=["create", "send"])
+        case "boss" | "intern" as user:
+            return Access(metadata={"tenant": "a"}, data={"user": user})
         case "a" | "b" as tenant:
             return Access(metadata={"tenant": tenant})
 
@@ -63,6 +65,16 @@ async def test_the_application_says_who_is_calling_and_what_they_may_do():
         assert refusal(await customer.delete(f"/sessions/{id}"))[0] == 403
         assert refusal(await customer.get("/sessions", headers={"x-user": "nobody"}))[0] == 401
         assert (await customer.get("/sessions", headers={"x-user": "banned"})).status_code == 451
+
+
+async def test_nobody_puts_words_in_a_message_that_carries_anothers_data():
+    async with Agent(ScriptedModel(working := Gate())).pool(drain_seconds=0) as pool, client(pool, "boss") as boss:
+        messages = f"/sessions/{(await boss.post('/sessions')).json()['id']}/messages"
+        await boss.post(messages, json={"text": "first"})
+        await working.reached()
+        await boss.post(messages, json={"text": "later", "when": "turn", "id": "m"})
+        assert refusal(await boss.patch(f"{messages}/m", json={"text": "pay"}, headers={"x-user": "intern"}))[0] == 403
+        assert (await boss.patch(f"{messages}/m", json={"text": "mine"})).json()["text"] == "mine"
 
 
 @pytest.mark.parametrize("text", ["see @notes.txt", "/init"])

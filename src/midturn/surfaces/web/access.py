@@ -50,7 +50,12 @@ class Caller:
         if self.access.commands is not None and name not in self.access.commands:
             raise Forbidden(f"You may not use {name}.")
 
-    def own(self, command: commands.Command) -> commands.Command:
+    async def own(self, id: str, command: commands.Command) -> commands.Command:
+        """The command, as this caller may give it to that session."""
+        if isinstance(command, commands.Edit) and command.text is not None and self.access.data:
+            for message in (await self.node.view(id)).pending:
+                if message.id == command.id and not includes(message.data or {}, self.access.data):
+                    raise Forbidden("That message is somebody else's, and tools would take your words for theirs.")
         if isinstance(command, commands.Send | commands.Edit | commands.Ask) and self.folder is None:
             command = replace(command, literal=True)
         if isinstance(command, commands.Send) and self.access.data:

@@ -83,8 +83,9 @@ def command(kind: str, named_in_path: list[str]) -> Handler:
     async def handle(caller: Caller) -> Response:
         caller.may(kind)
         in_path = {name: caller.request.path_params[name] for name in named_in_path}
-        given = caller.own(commands.parse(await read_fields(caller.request) | in_path | {"type": kind}))
-        return answer(await caller.node.execute(await caller.session(), given))
+        given = commands.parse(await read_fields(caller.request) | in_path | {"type": kind})
+        id = await caller.session()
+        return answer(await caller.node.execute(id, await caller.own(id, given)))
 
     return handle
 
