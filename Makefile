@@ -10,7 +10,7 @@ test: .venv/.dev
 	$(BIN)/pytest -n 3 $(ARGS)
 
 proof: .venv/.dev
-	$(BIN)/pytest -n 3 --long tests/proof $(ARGS)
+	$(BIN)/pytest -n 3 --long tests/proof tests/nodes/test_chaos.py tests/workspace/test_undo*.py tests/workspace/test_checkpoints.py $(ARGS)
 
 test-live: .venv/.dev
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)
