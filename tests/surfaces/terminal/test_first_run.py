@@ -41,7 +41,7 @@ def test_a_checkouts_hook_runs_only_once_the_folder_is_trusted(start, tmp_path):
         terminal = start(call("bash", command="true"), ready=False)
         if answer is not None:
             terminal.wait_for("Trust this folder?")
-            assert "touch hooked" in terminal.text
+            assert "touch hooked" in " ".join(terminal.text.split())
             terminal.submit(answer)
         terminal.wait_for(lambda: terminal.status)  # noqa: B023
         terminal.submit("go")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable, Iterator
+from unicodedata import east_asian_width
 
 from midturn.surfaces.text import plain
 
@@ -22,6 +23,7 @@ INDENT: Line = [("", "  ")]
 
 # Where a row may end: after spaces, and between the characters of scripts that are written without spaces.
 _WORD = re.compile(r" +|[^ \u2e80-\ud7ff\uf900-\uffef]+|.[，。、；：！？）」』】》]*")
+_PLAIN = re.compile("[ -~\xa0-\xff\u2010-\u2027\u2030-\u205e\u2190-\u25ff\u2700-\u28ff]")
 
 
 def styled(*styles: str) -> str:
@@ -39,8 +41,8 @@ def width(text: str) -> int:
 
 @functools.lru_cache(4096)
 def _cells(character: str) -> int:
-    """The first frame has only characters that are known here, so it does not wait for the tables of all the rest."""
-    if " " <= character <= "~" or character in "·─›…":
+    """The first frame has only narrow letters and symbols, so it does not wait for wcwidth's tables to load."""
+    if _PLAIN.match(character) and east_asian_width(character) != "W":
         return 1
     from wcwidth import wcwidth
 
