@@ -11,7 +11,7 @@ from benchmarks.report import show
 from benchmarks.rig import ms_since, rig
 from support.model_server import MODEL, Endless, call
 
-RUNS = 5
+RUNS = 9
 STEPS = 40
 
 # Each does a task of many steps, then begins an endless reply and cancels it when a line comes on stdin.

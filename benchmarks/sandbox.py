@@ -12,7 +12,7 @@ from benchmarks.rig import ms_since, rig
 from support.model_server import call
 from support.processes import Program, ShellGate
 
-ROUNDS = 15
+ROUNDS = 25
 STEPS = 20
 
 

@@ -14,7 +14,7 @@ def main():
 
     def script(request):
         place.server.requests.clear()
-        return "A summary." if "tools" not in request.body else wanted.pop(0)
+        return "A summary." if request.count("Write a summary") else wanted.pop(0)
 
     with rig(script, "checkpoints = false") as place, Program("--json", "--yes", env=place.env, cwd=place.folder) as it:
         seen = []
