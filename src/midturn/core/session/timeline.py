@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, TypeVar
 import anyio
 from msgspec.structs import replace
 
-from midturn.core.base.errors import Conflict, Invalid, MidturnError, NotFound, StorageError
+from midturn.core.base.errors import Closed, Conflict, Invalid, MidturnError, NotFound, StorageError
 from midturn.core.base.leases import Lease
 from midturn.core.journal import notes
 from midturn.core.journal.conversation import Point
@@ -125,6 +125,8 @@ class Timeline:
 
         lease = self._jobs.root.start("an undo", run, end)
         await lease.wait()
+        if not (lease.completed or lease.error):
+            raise Closed("The session closed before the undo or redo was done. Reopen it to go on.")
         return lease.result()
 
     async def _carry_out(self, move: _Move, plan: str | None, pick: Collection[str]) -> Rewind:
