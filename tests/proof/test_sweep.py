@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import os
+import re
 
 import pytest
 from proof.turns import TURNS, agent_for, sampled
@@ -45,6 +46,18 @@ async def test_every_cut_point_of_a_real_command(action, tmp_path):
         return agent
 
     assert await sweep(make_agent, "go", actions=[action]) > 15
+
+
+async def test_the_sweep_names_the_point_at_which_an_action_of_yours_fails():
+    async def expect_no_message(session):
+        assert not session.messages()
+
+    with pytest.raises(AssertionError) as failure:
+        await sweep(lambda: Agent(ScriptedModel()), "go", actions=[expect_no_message])
+    assert re.fullmatch(r"With expect_no_message at point \d+\.", failure.value.__notes__[0])
+    for wrong, words in (({"actions": ["stopp"]}, "not 'stopp'"), ({"stride": 0}, "not 0")):
+        with pytest.raises(ValueError, match=words):
+            await sweep(lambda: Agent(ScriptedModel()), "go", **wrong)
 
 
 async def test_the_sweep_finds_what_a_careless_tool_leaves(monkeypatch):

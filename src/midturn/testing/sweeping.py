@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import psutil
 
@@ -25,8 +25,10 @@ from midturn.testing.gates import PATIENCE_SECONDS
 from midturn.testing.points import at_every_point
 from midturn.testing.witness import Witness
 
-Action = Literal["stop", "steer", "follow_up", "question", "close", "hand_over"]
-Task = str | Callable[[Session], Awaitable[object]]
+Driver = Callable[[Session], Awaitable[object]]
+Named = Literal["stop", "steer", "follow_up", "question", "close", "hand_over"]
+Action = Named | Driver
+Task = str | Driver
 
 
 async def sweep(
@@ -35,6 +37,7 @@ async def sweep(
     *,
     actions: Iterable[Action] = ("stop", "steer", "follow_up", "question", "close"),
     store: Store | None = None,
+    stride: int = 1,
 ) -> int:
     """Do each action at every scheduling point of a turn, one run a point. Returns the number of runs.
 
@@ -43,12 +46,19 @@ async def sweep(
     message. An `AssertionError` names the first run in which a request was invalid, a turn failed, a message was lost
     or repeated, a call's outcome was untrue, work began after a stop, or a task, thread, file or process was left.
     So does a tool that crashes, or a call that cannot run. Journals are kept in `store`, by default in memory.
+
+    An action may be a function of the session, with assertions of its own. A `stride` of n tries every nth point.
     """
+    actions = list(actions)
+    if unknown := [action for action in actions if not callable(action) and action not in get_args(Named)]:
+        raise ValueError(f"An action is a function or one of {', '.join(get_args(Named))}, not {unknown[0]!r}.")
+    if stride < 1:
+        raise ValueError(f"The stride is at least 1, not {stride}.")
     await _Run(make_agent(), store, task).play()  # uncut, and so that whatever is loaded once is not taken for a leak
     before = _resources()
     runs = 0
     for action in actions:
-        for point in itertools.count():
+        for point in itertools.count(stride // 2, stride):
             run = _Run(make_agent(), store, task, action, point)
             await run.play(before)
             if not run.cut:
@@ -75,10 +85,17 @@ class _Run:
                     await self._visit(await self._visit(None, self._first_turn), self._next_turn)
             except TimeoutError:
                 self._witness.noticed.append("it never came to rest")
+            except Exception as error:
+                error.add_note(f"{self._name}.")
+                raise
         problems = [*self._witness.problems(), *await _left_behind(tasks, before)]
         if problems:
-            when = f"With a {self._action} at point {self._point}" if self.cut else "Uncut"
-            raise AssertionError(f"{when}: {'; '.join(problems)}.")
+            raise AssertionError(f"{self._name}: {'; '.join(problems)}.")
+
+    @property
+    def _name(self) -> str:
+        action = getattr(self._action, "__name__", f"a {self._action}")
+        return f"With {action} at point {self._point}" if self.cut else "Uncut"
 
     async def _visit(self, id: str | None, work: Callable[[Session], Awaitable[None]]) -> str:
         async with open_session(self._witness.setup, Opening(id)) as session:
@@ -125,6 +142,8 @@ class _Run:
                 await (session.stop() if self._action == "stop" else session.close())
                 if self._witness.starts != starts:
                     self._witness.noticed.append("work began after it")
+            case function if function:
+                await function(session)
 
     async def _send(self, session: Session, text: str, when: When) -> None:
         self._witness.acknowledged.append((await session.send(text, when)).id)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from midturn.core.base.errors import MidturnError, describe
 from midturn.core.journal import codec
@@ -15,8 +15,17 @@ from midturn.core.types.messages import calls_in
 from midturn.core.types.model import Draft, Finish, Model, Request
 from midturn.core.types.setup import Setup
 from midturn.core.types.store import Store, completed
-from midturn.core.types.tool import Tool, ToolContext
+from midturn.core.types.tool import Tool, Toolbox, ToolContext
 from midturn.testing.scripted import problem_in
+
+
+@dataclasses.dataclass
+class _WatchedToolbox:
+    box: Toolbox
+    watched: Callable[[Tool], Tool]
+
+    async def tools(self) -> list[Tool]:
+        return [self.watched(tool) for tool in await self.box.tools()]
 
 
 class Witness(Model):
@@ -35,7 +44,10 @@ class Witness(Model):
         self._began: Counter[str | None] = Counter()
         self._returned: set[str | None] = set()
         tools = [self._watched(tool) for tool in setup.tools]
-        self.setup = dataclasses.replace(setup, model=self, tools=tools, store=self.store, transports=())
+        boxes = [_WatchedToolbox(box, self._watched) for box in setup.toolboxes]
+        self.setup = dataclasses.replace(
+            setup, model=self, tools=tools, toolboxes=boxes, store=self.store, transports=()
+        )
 
     def acquire(self) -> None:
         self._model.acquire()
