@@ -1,7 +1,9 @@
 import contextlib
+import functools
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -51,6 +53,18 @@ def any_store(request):
 
     with contextlib.closing(PostgresStore(url)) as store:
         yield store
+
+
+@functools.cache
+def bubblewrap_works():
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    return bool(shutil.which("bwrap")) and subprocess.run(trial, capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def bubblewrap():
+    if not bubblewrap_works():
+        pytest.skip("bubblewrap is not installed, or user namespaces are refused")
 
 
 @pytest.fixture(autouse=True)

@@ -107,6 +107,53 @@ MUTATIONS = {
     "N6": ("core/session/tenure.py", "(turns.current and not turns.awaits_user)", "turns.current"),
 }
 
+# The same, for the long proofs: the one that is named last must notice by itself.
+FOR_PROOFS = {
+    "B7.mode": (
+        "core/session/context.py",
+        "        return self._mode\n",
+        "        return self._runtime.top.state.mode\n",
+        "test_auto_mode.py::test_every_cut_point_in_auto_mode[to_ask_mode]",
+    ),
+    "B7.stop": (
+        "tools/sandbox/enclosure.py",
+        "            self._watching.cancel()\n",
+        "            pass\n",
+        "test_auto_mode.py::test_every_cut_point_in_auto_mode[stop]",
+    ),
+    "N3.again": (
+        "core/work/job.py",
+        " and self.call_id in self._unstarted()",
+        "",
+        "test_sweep.py::test_every_cut_point[chat-calls-hand_over]",
+    ),
+    "N6.kill": (
+        "core/work/approvals.py",
+        "answer = self._earlier_answer(approval) or (",
+        "answer = (",
+        "test_auto_mode.py::test_kill_9_in_auto_mode",
+    ),
+    "U5.jobs": (
+        "core/session/timeline.py",
+        "            await _end(jobs)\n",
+        "",
+        "test_undo.py::test_going_back_at_every_point_of_a_turn[steer_and_rewind_the_files]",
+    ),
+    "U6.close": (
+        "core/session/timeline.py",
+        "anyio.CancelScope(shield=True)",
+        "anyio.CancelScope()",
+        "test_undo.py::test_every_cut_point_of_an_undo_and_a_redo[close]",
+    ),
+    "U6.kill": (
+        "core/journal/state.py",
+        "self.conversation.half_done = record",
+        "pass",
+        "test_undo.py::test_kill_9_around_an_undo",
+    ),
+}
+EVERY = MUTATIONS | FOR_PROOFS
+
 
 def first_failure(source, *selection):
     command = [sys.executable, "-m", "pytest", *selection, "-xq", "--tb=no", "--timeout=40"]
@@ -121,25 +168,28 @@ def named_for(promise):
     return [f"tests/{test}" for test in re.findall("`(.*?)`", row)]
 
 
-def verdict(promise, file, old, new):
+def verdict(promise, file, old, new, proof=None):
     with tempfile.TemporaryDirectory() as copy:
         shutil.copytree(ROOT / "src/midturn", Path(copy, "midturn"))
         path = Path(copy, "midturn", file)
         assert path.read_text().count(old) == 1, f"{file} has changed, so the mutation of {promise} needs rewriting"
         path.write_text(path.read_text().replace(old, new))
-        named = (first_failure(copy, test) for test in named_for(promise))  # these first, since they are quick to find
-        test = next(filter(None, named), None) or first_failure(copy, "--promise", promise)
+        if proof:
+            test = first_failure(copy, "--long", f"tests/proof/{proof}")
+        else:
+            named = (first_failure(copy, test) for test in named_for(promise))  # these first: they are quick to find
+            test = next(filter(None, named), None) or first_failure(copy, "--promise", promise)
     if not test:
         return False, "WAS BROKEN, AND NO TEST FAILED"
-    if first_failure(ROOT / "src", test if test.endswith("]") else test.partition("[")[0]):
+    if first_failure(ROOT / "src", *["--long"] * bool(proof), test if test.endswith("]") else test.partition("[")[0]):
         return False, f"{test} FAILS WITHOUT THE MUTATION TOO"
     return True, test
 
 
 if __name__ == "__main__":
-    unnoticed, promises = 0, sys.argv[1:] or list(MUTATIONS)
+    unnoticed, promises = 0, sys.argv[1:] or list(EVERY)
     with ThreadPoolExecutor(2) as pool:
-        verdicts = pool.map(lambda promise: verdict(promise, *MUTATIONS[promise]), promises)
+        verdicts = pool.map(lambda promise: verdict(promise, *EVERY[promise]), promises)
         for promise, (noticed, words) in zip(promises, verdicts, strict=True):
             unnoticed += not noticed
             print(promise, words, flush=True)

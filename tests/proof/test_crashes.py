@@ -1,12 +1,10 @@
 """Journals cut at every byte, with every record missing, and real processes killed at seeded moments."""
 
-import contextlib
 import itertools
-import json
 import random
 
-import psutil
 import pytest
+from proof.kills import dawdle, kill_9, receipts, seeds
 from proof.turns import TURNS, agent_for, sampled
 
 from midturn import Agent, MemoryStore
@@ -14,7 +12,7 @@ from midturn.core.journal import codec
 from midturn.events import ApprovalAsked, CallEnded, CallStarted, Delivered, Opened, Queued, TurnEnded
 from midturn.testing import ScriptedModel
 from support.model_server import WIRES, Endless, ModelServer, call
-from support.processes import Program, survivors
+from support.processes import Program
 from support.sessions import results
 
 
@@ -85,30 +83,17 @@ async def test_every_wire_accepts_the_history_whichever_record_is_gone(turn, wir
                     assert (await session.run("next")).reason == "done"
 
 
-def working_in(folder):
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process.cwd() == str(folder):
-                yield process
-
-
-@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.long] * (n > 1)) for n in range(20)])
+@pytest.mark.parametrize("seed", seeds(20))
 def test_kill_9_under_a_flow_of_messages(seed, home, tmp_path):
     """O3, M2: ten kills of one session for each seed."""
     chance, numbers = random.Random(seed), itertools.count()
-    acknowledged, finished = set(), set()
+    acknowledged = set()
     (home / "config.toml").write_text("checkpoints = false\n[steering]\nmin_elapsed_ms = 0")
 
     def script(request):
         mark = f"echo {request.number} >> ran"
         slow = f"{mark}; trap '' TERM; setsid sleep 600 & wait"
         return [call("bash", command=mark), call("bash", command=slow), Endless(), None][request.number % 4]
-
-    def hear(event):
-        if event["type"] == "receipt" and event["command"] == "send":
-            acknowledged.add(event["id"])
-        if event["type"] == "call_ended":
-            finished.add((event["result"]["call_id"], event["result"]["outcome"]))
 
     with ModelServer(script) as server:
         id = []
@@ -121,16 +106,9 @@ def test_kill_9_under_a_flow_of_messages(seed, home, tmp_path):
                     program.write({"type": "send", "text": text, "id": text, "when": chance.choice(["now", "turn"])})
                     program.write({"type": "send", "text": "hurry"})
                     program.event(chance.choice(["queued", "receipt", "delivered", "step_started"]))
-                    with contextlib.suppress(psutil.TimeoutExpired):
-                        program.process.wait(chance.random() ** 3 * 0.08)
-                family = program.process.children(recursive=True)
-            for line in program.lines:
-                hear(json.loads(line) if line.endswith("\n") else {"type": "torn"})
-            assert not survivors([*family, *working_in(tmp_path)])
-
-            records, _ = codec.decode((home / f"sessions/{id[1]}.jsonl").read_bytes())
-            assert acknowledged <= {record.message.id for record in records if isinstance(record, Queued)}
-            assert finished <= {(r.result.call_id, r.result.outcome) for r in records if isinstance(r, CallEnded)}
+                    dawdle(program, chance, 0.08)
+                kill_9(program, tmp_path, home / f"sessions/{id[1]}.jsonl")
+            acknowledged |= {receipt["id"] for receipt in receipts(program, "send")}
 
         server.script = []
         with Program("--json", *id, env=server.env(home=home), cwd=tmp_path) as program:

@@ -74,6 +74,18 @@ def agent_for(server, wire, **options):
     return Agent(server.model(wire), tools=TOOLS, hooks=hooks, steering=steering, **options)
 
 
+def first_reply(*calls):
+    """For a `ScriptedModel`: these calls in answer to "go", and words in answer to anything else."""
+    return lambda request: calls if len(request.history) == 1 and request.history[0].text == "go" else "done"
+
+
+def strided(actions, *, short, stride):
+    """Each action at every point. The short run has the first few, at every nth."""
+    names = [getattr(action, "__name__", action) for action in actions]
+    full = [pytest.param(a, 1, id=name, marks=pytest.mark.long) for a, name in zip(actions, names, strict=True)]
+    return [*(pytest.param(actions[n], stride + n, id=f"{names[n]}-sample") for n in range(short)), *full]
+
+
 def sampled(*axes):
     """Every combination. The short run has the fewest that use every value: all the axes go round in step."""
     cases = []

@@ -3,7 +3,6 @@ import contextlib
 import functools
 import http.server
 import os
-import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -18,18 +17,6 @@ from midturn.testing import ScriptedModel, call, next_event
 from midturn.tools.sandbox import proxy
 from midturn.workspace.options import Options
 from support.processes import ShellGate
-
-
-@functools.cache
-def bubblewrap_works():
-    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-    return bool(shutil.which("bwrap")) and subprocess.run(trial, capture_output=True).returncode == 0
-
-
-@pytest.fixture
-def bubblewrap():
-    if not bubblewrap_works():
-        pytest.skip("bubblewrap is not installed, or user namespaces are refused")
 
 
 @pytest.fixture(autouse=True)
