@@ -323,6 +323,14 @@ async def test_what_is_not_covered_is_named_and_so_are_commits(agent, put, folde
     assert [commit[8:] for commit in done.commits] == ["Add it"]
 
 
+async def test_a_folder_that_a_command_has_git_ignore_is_named_as_not_covered(agent, put):
+    path = put("out/deep/file", "1\n")
+    async with agent("--yes") as driver:
+        await driver.turn(bash("echo 2 > out/deep/file; echo out > .gitignore"))
+        done = await driver.session.undo()
+    assert (paths(done.files), done.uncovered, path.read_text()) == ([".gitignore"], ("out/",), "2\n")
+
+
 async def test_with_its_checkpoint_gone_the_conversation_alone_is_offered(agent, folder):
     async with agent("--yes") as driver:
         await driver.turn(bash("touch made"))
@@ -340,7 +348,7 @@ async def test_in_a_folder_too_large_for_checkpoints_the_file_tools_writes_still
     monkeypatch.setattr(scan, "MAX_FILES", 0)
     async with agent("--yes") as driver:
         await driver.turn(bash("touch made"), write("written"))
-        assert "has over" in (await driver.session.undo()).note
+        assert "leaves what commands change alone: this folder has over" in (await driver.session.undo()).note
     assert os.listdir(folder) == ["made"]
 
 

@@ -60,4 +60,4 @@ class GitCheckpoints:
             return work(self._store)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
-            raise StorageError(f"Checkpoints are off: {error.strerror}{where}. Undo leaves files alone.") from None
+            raise StorageError(f"Checkpoints are off: {error.strerror}{where}. Undo may miss changes.") from None

@@ -148,7 +148,8 @@ class _Span:
             return True
         if not self._record.by:  # with no stamps, all that shows is a file that has outgrown the limit
             return old != LEFT_OUT and all(folder in self._after.listings for folder in parents(path))
-        return NO_STAMP not in stamps and stamps[0] != stamps[1] and not path.endswith(b".git/")
+        hidden = path.endswith(b"/") and old != LEFT_OUT  # it has become ignored, so anything in it may have changed
+        return NO_STAMP not in stamps and (hidden or stamps[0] != stamps[1]) and not path.endswith(b".git/")
 
     def _when(self, path: bytes) -> tuple[float, bool]:
         """When it last changed, and whether that is exact. If not, it changed no later."""

@@ -19,20 +19,20 @@ _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "TMPDIR", "DEVELOPER_DIR", "LD_
 class Off(StorageError):
     """Checkpoints cannot be had here, so there is no point in trying again soon."""
 
-    def __init__(self, why: str, advice: str) -> None:
-        super().__init__(f"Checkpoints are off, so undo leaves files alone: {why}. {advice}.")
+    def __init__(self, why: str, advice: str, missed: str = "what commands change") -> None:
+        super().__init__(f"Checkpoints are off, so undo leaves {missed} alone: {why}. {advice}.")
 
 
 class GitFailed(StorageError):
     def __init__(self, complaint: bytes) -> None:
         said = complaint.decode(errors="replace").strip().partition("\n")[0]
-        super().__init__(f"A checkpoint failed, so undo leaves this turn's files alone. git says: {said}")
+        super().__init__(f"A checkpoint failed, so undo may miss this turn's changes. git says: {said}")
 
 
 class Git:
     def __init__(self, store: Path) -> None:
         if not (program := find_program("git")):
-            raise Off("git is not installed", "Install it, or set checkpoints = false in the config")
+            raise Off("git is not installed", "Install it, or set checkpoints = false in the config", missed="files")
         self.store = store
         self._command = [program, *(part for setting in _SETTINGS for part in ("-c", setting))]
 
