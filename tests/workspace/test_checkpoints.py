@@ -207,6 +207,19 @@ async def test_only_what_changed_is_read_again_also_by_a_new_session(folder, put
     assert read == [b"b"]
 
 
+async def test_what_a_new_rule_costs_is_not_paid_again_by_each_new_session(folder, put, monkeypatch):
+    monkeypatch.setattr(scan, "TICK_NANOSECONDS", 0)
+    monkeypatch.setattr(scan, "FEW_ENTRIES", 2)
+    put("one/a"), put("two/b")
+    await take(checkpoints := GitCheckpoints(folder))
+    put(".gitignore", "*.log")
+    await take(checkpoints)
+    listed, original = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or original(path))
+    await take(GitCheckpoints(folder))
+    assert listed == []
+
+
 async def test_a_cancelled_checkpoint_ends_at_once_and_the_next_is_whole(folder, put, monkeypatch):
     for name in "abc":
         put(name, name)
@@ -266,6 +279,29 @@ async def test_past_their_total_the_oldest_checkpoints_go_whatever_their_folder(
     assert sum(path.stat().st_size for path in home.rglob("*")) < 4 << 20
     assert not (state_folder(other) / pruning.STORE).exists()
     assert list((await plan(checkpoints, *taken[-2:])).files) == ["large"]
+    with pytest.raises(NotFound, match="checkpoint is gone"):
+        await plan(checkpoints, *taken[:2])
+
+
+async def test_the_activity_counts_towards_the_total_and_goes_with_the_checkpoints_of_its_time(
+    folder, put, store, home, monkeypatch
+):
+    checkpoints, taken, now = GitCheckpoints(folder), [], time.time()
+    (activity := home / "folders" / pruning.ACTIVITY).mkdir(parents=True)
+    for days in (9, 1, 0):
+        put("a", str(days))
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda then=now - days * 86400: int(then * 1e9))
+            taken.append(await take(checkpoints))
+    wait_for_pruning()
+    for days in (9, 2):
+        (day := activity / str(days)).write_bytes(bytes(2 << 20))
+        os.utime(day, (now - days * 86400,) * 2)
+    monkeypatch.setattr(pruning, "TOTAL_BYTES", 3 << 20)
+    monkeypatch.setattr(pruning, "GRACE", "now")
+    pruning.prune(Git(store))
+    assert os.listdir(activity) == ["2"]
+    assert list((await plan(checkpoints, *taken[1:])).files) == ["a"]
     with pytest.raises(NotFound, match="checkpoint is gone"):
         await plan(checkpoints, *taken[:2])
 

@@ -21,8 +21,6 @@ from midturn.workspace.checkpoints import pruning
 from midturn.workspace.checkpoints.intent import BRIEF_SECONDS
 from midturn.workspace.checkpoints.versions import Version, meant
 
-_DAY = 24 * 60 * 60
-
 
 class Line(msgspec.Struct, omit_defaults=True):
     at: float
@@ -51,7 +49,7 @@ class Others:
 
 def post(root: bytes, by: str, *, calls: Sequence[Work] | None = None, files: FileVersions | None = None) -> None:
     line = msgspec.json.encode(Line(now := time.time(), by, os.getpid(), root, calls, files or {})) + b"\n"
-    path, flags = f"{_folder()}/{int(now // _DAY)}", os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    path, flags = f"{_folder()}/{_day(now)}", os.O_WRONLY | os.O_APPEND | os.O_CREAT
     try:
         descriptor = os.open(path, flags, 0o600)
     except FileNotFoundError:
@@ -65,9 +63,8 @@ def post(root: bytes, by: str, *, calls: Sequence[Work] | None = None, files: Fi
 
 def read(root: bytes, since: float) -> list[Line]:
     """From the day before on, of this folder and of those above and below it."""
-    days = range(
-        max(int(since // _DAY), int(time.time() // _DAY) - pruning.KEEP_DAYS) - 1, int(time.time() // _DAY) + 1
-    )
+    today = _day(time.time())
+    days = range(max(_day(since), today - pruning.KEEP_DAYS) - 1, today + 1)
     return [line for day in days for line in _lines(day) if root.startswith(line.root) or line.root.startswith(root)]
 
 
@@ -94,6 +91,10 @@ def _lines(day: int) -> Iterator[Line]:
         for text in file:
             with contextlib.suppress(ValueError):  # a full disk can cut one short
                 yield decoder.decode(text)
+
+
+def _day(at: float) -> int:
+    return int(at // pruning.DAY)
 
 
 def _folder() -> str:

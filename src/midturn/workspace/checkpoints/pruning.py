@@ -14,7 +14,7 @@ from midturn.workspace.checkpoints.git import Git
 
 KEEP_DAYS = 14
 TOTAL_BYTES = 2 << 30
-"""Of all folders' stores together. It is looked at daily, and whenever they have grown by `GROWTH_MB`."""
+"""Of all stores and the activity together. It is looked at daily, and whenever stores have grown by `GROWTH_MB`."""
 GROWTH_MB = 128
 GRACE = "1.minute.ago"
 """It spares what another session has written and is about to pin."""
@@ -28,7 +28,7 @@ PRUNED = "pruned"
 GROWN = "grown"
 """A file above all stores, with a byte for each megabyte that they have gained since then."""
 
-_DAY = 24 * 60 * 60
+DAY = 24 * 60 * 60
 
 
 def start_if_due(git: Git, grown: int) -> int:
@@ -38,7 +38,7 @@ def start_if_due(git: Git, grown: int) -> int:
         with open(stores / GROWN, "ab") as tally:
             tally.write(b"." * megabytes)
             megabytes = tally.tell()
-    if megabytes >= GROWTH_MB or max(_age(git.store / PRUNED), _age(stores / PRUNED)) > _DAY:
+    if megabytes >= GROWTH_MB or max(_age(git.store / PRUNED), _age(stores / PRUNED)) > DAY:
         for marker in (git.store / PRUNED, stores / PRUNED, stores / GROWN):
             marker.write_bytes(b"")
             marker.touch()
@@ -49,13 +49,13 @@ def start_if_due(git: Git, grown: int) -> int:
 def prune(git: Git) -> None:
     stores = git.store.parents[1]
     with contextlib.suppress(StorageError, OSError):  # there is another try tomorrow
-        for unused in [store for store in stores.glob(f"*/{STORE}") if _age(store) > KEEP_DAYS * _DAY]:
+        for unused in [store for store in stores.glob(f"*/{STORE}") if _age(store) > KEEP_DAYS * DAY]:
             _drop(unused)
         for dropped in stores.glob("*/dropped-*"):
             shutil.rmtree(dropped, ignore_errors=True)
-        for day in [day for day in stores.glob(f"{ACTIVITY}/*") if _age(day) > KEEP_DAYS * _DAY]:
-            day.unlink()
-        _drop_before(git, _refs(git), time.time_ns() - KEEP_DAYS * _DAY * 10**9)
+        expiry = time.time_ns() - KEEP_DAYS * DAY * 10**9
+        _drop_activity(stores, expiry)
+        _drop_before(git, _refs(git), expiry)
         _fit(stores, git.store)
 
 
@@ -72,10 +72,20 @@ def _fit(stores: Path, in_use: Path) -> None:
                 _drop(git.store)
             else:
                 _drop_before(git, found, cut)
+        left = [made for made in times if made >= cut]
+        left += (_made(ref) for git, found in refs.items() for ref in found[len(spare[git]) :])
+        _drop_activity(stores, min(left, default=cut))
 
 
-def _drop_before(git: Git, refs: list[str], time: int) -> None:
-    if expired := [ref for ref in refs if _made(ref) < time]:
+def _drop_activity(stores: Path, oldest: int) -> None:
+    """What no checkpoint needs that was made at `oldest` or later. Undo reads it from the day before one."""
+    for day in stores.glob(f"{ACTIVITY}/*"):
+        if _age(day) > time.time() - oldest / 1e9 + 2 * DAY:
+            day.unlink(missing_ok=True)
+
+
+def _drop_before(git: Git, refs: list[str], cut: int) -> None:
+    if expired := [ref for ref in refs if _made(ref) < cut]:
         git.run("update-ref", "--stdin", feed=(f"delete {ref}\n".encode() for ref in expired), timeout=600)
         git.run("-c", "pack.threads=1", "repack", "-adqn", "--no-write-bitmap-index", timeout=600)
         git.run("prune", f"--expire={GRACE}", timeout=600)
@@ -96,7 +106,7 @@ def _made(ref: str) -> int:
 
 def _size(stores: Path) -> int:
     total = 0
-    for store in stores.glob(f"*/{STORE}"):
+    for store in (*stores.glob(f"*/{STORE}"), stores / ACTIVITY):
         for folder, _, names in os.walk(store):
             for name in names:
                 with contextlib.suppress(FileNotFoundError):

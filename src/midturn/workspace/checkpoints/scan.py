@@ -32,6 +32,9 @@ TICK_NANOSECONDS = 50 * 10**6
 COARSE_TICK_NANOSECONDS = 2 * 10**9
 
 FEW_FILES, FEW_BYTES = 100, 4 << 20
+"""Up to these are stored one by one, and more as a pack."""
+FEW_ENTRIES = 2_000
+"""Listing an entry anew costs about three times as much as seeing that it is unchanged."""
 
 SMALLER = "Work in a smaller folder, or list the bulk in .gitignore"
 
@@ -56,8 +59,8 @@ class Scan:
 
     def __init__(self, root: bytes, last: Snapshot, cancelled: threading.Event) -> None:
         self.listings: dict[bytes, Listing] = {}
-        self.bulk = False
-        """Whether there was much to read."""
+        self.costly = False
+        """Whether there was much to read, or to list anew."""
         self._root, self._last, self._cancelled = root, last, cancelled
         self._due: list[_Due] = []
         self._began = time.time_ns()
@@ -88,17 +91,18 @@ class Scan:
         """False if it was cancelled or time ran out. The rest is then left out, and read by the next look."""
         self._deadline = time.monotonic() + MAX_STORING_SECONDS
         size = sum(listing.entries[name][0][SIZE] for listing, name, _ in self._due)
-        self.bulk = len(self._due) > FEW_FILES or size > FEW_BYTES
-        if self.bulk:
+        bulk = len(self._due) > FEW_FILES or size > FEW_BYTES
+        if bulk:
             objects.put_many(self._contents())
         else:
             for data in self._contents():
                 objects.put(data)
         for listing, name, _ in self._due:
             listing.young.append(name)
-        for path, listing in self.listings.items():
-            if listing is not self._last.listings.get(path):
-                listing.pack()
+        anew = [listing for path, listing in self.listings.items() if listing is not self._last.listings.get(path)]
+        for listing in anew:
+            listing.pack()
+        self.costly = bulk or sum(len(listing.names) for listing in anew) > FEW_ENTRIES
         return not self._due
 
     def _visit(self, place: _Place) -> tuple[_Place, dict[bytes, Stamp] | None] | None:

@@ -156,7 +156,7 @@ class Store:
         if listings != last.listings or self._is_old(self._ref):
             self._latest = snapshot.save(self._objects, listings, last)
             self._ref = self._objects.pin(self._latest.id)
-            if found.bulk or self._is_old(self._shared):
+            if found.costly or self._is_old(self._shared):
                 self._share()
         if not whole and cancelled.is_set():
             raise Cancelled("The checkpoint was cancelled.")
@@ -174,7 +174,7 @@ class Store:
                 self._latest, self._ref, self._shared = shared, ref, ref
 
     def _share(self) -> None:
-        """In one file, which loads many times faster than the store's objects."""
+        """Leave the latest for new sessions, in one file, which loads many times faster than the store's objects."""
         latest = {"listings": self._latest.listings, "id": self._latest.id, "stored": self._latest.stored}
         self._objects.write(self._latest_file, msgspec.msgpack.encode((self._ref, latest)))
         self._shared = self._ref
