@@ -189,6 +189,8 @@ class _Reader:
             line.operands += (File(access, path.replace(ANY, "…")) for path in where.paths(word) if path[0] != ANY)
         for word in programs.outputs_named(program):
             self._add_file("write", word, where)
+        for script in programs.lines_run_by(program):
+            self._script("eval", script, feeds)
         if name in ("cd", "pushd", "popd"):
             self._move(name, [word for word in arguments if not word.is_option])
         elif name in ("read", "mapfile", "readarray", "getopts", "printf"):

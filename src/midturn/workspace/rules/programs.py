@@ -6,6 +6,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 
 from midturn.tools.processes.supervisor import find_program
 from midturn.workspace.rules.shell_words import Word, Words
@@ -41,7 +42,8 @@ _OBEY_INPUT = re.compile(
 _ONLY_READ_INPUT = re.compile(r"cat|tee|head|tail|wc|grep|sort|jq")
 
 _READERS = re.compile(r"base64|cat|cmp|cut|diff|head|hexdump|less|more|nl|od|sort|source|strings|tac|tail|wc|xxd|\.")
-_SEARCHERS = re.compile(r"[ef]?grep|rg|sed|g?awk|jq")  # their first operand is no file
+_SEARCHERS = re.compile(r"[ef]?grep|rg|sed|g?awk|jq|perl")  # their first operand is no file
+_IN_PLACE = {"sed": r"-[a-zA-Z]*i|--in-place", "perl": r"-[\dalnpw]*i"}
 _WRITERS = re.compile(r"chmod|chown|mkdir|mv|rm|rmdir|shred|tee|touch|truncate|unlink")
 _COPIERS = re.compile(r"cp|install|ln|mv|rsync")
 
@@ -69,6 +71,8 @@ def _wrapped(words: Words) -> Words:
     texts = [word.text for word in words]
     if re.fullmatch(r"python[\d.]*", texts[0]) and texts[1:2] == ["-m"]:
         return words[2:]
+    if _starts(action := _of_git(words), "bisect", "run"):
+        return action[2:]
     wrapper = next((name for name in (" ".join(texts[:2]), texts[0]) if name in _WRAPPERS), None)
     if not wrapper or texts[:2] in (["command", "-v"], ["command", "-V"]):
         return ()
@@ -76,6 +80,39 @@ def _wrapped(words: Words) -> Words:
     while at < len(words) and re.match(r"-|\w+=", texts[at]):
         at += 2 if texts[at] in _WRAPPERS[wrapper].split() else 1
     return words[at + (wrapper in ("timeout", "flock")) :]
+
+
+def lines_run_by(program: Words) -> Iterator[Words]:
+    """The command lines that it hands to a shell, each as the words that `eval` would join."""
+    name, action = program[0].text, _of_git(program)
+    if name in ("su", "runuser"):
+        yield from ((line,) for line in _values(program, r"-[flmpP]*c|--(session-)?command(=|$)"))
+    elif name == "flock":
+        yield from ((line,) for line in _values(program, r"-c$|--command$") if line == program[-1])
+    elif _starts(action, "rebase"):
+        yield from ((line,) for line in _values(action, r"-[fikmnqv]*x|--exec?(=|$)"))
+    elif _starts(action, "submodule") and _starts(action := _past_options(action[1:]), "foreach"):
+        yield _past_options(action[1:])
+
+
+def _of_git(program: Words) -> Words:
+    """The action and its arguments, if the program is git."""
+    return [program, *without_first_options(program)][-1][1:] if program[0].text == "git" else ()
+
+
+def _starts(words: Words, *texts: str) -> bool:
+    return tuple(word.text for word in words[: len(texts)]) == texts
+
+
+def _past_options(words: Words) -> Words:
+    return tuple(dropwhile(lambda word: word.is_option, words))
+
+
+def _values(words: Words, option: str) -> Iterator[Word]:
+    """Those of the option that this pattern matches: the rest of its word, or else the next word."""
+    for at, word in enumerate(words):
+        if found := re.match(option, word.text):
+            yield from words[at + 1 : at + 2] if found[0] == word.text else [word.after(found[0])]
 
 
 def of_shell(arguments: Words) -> tuple[str, Words]:
@@ -141,6 +178,9 @@ def is_inert(words: Words) -> bool:
 
 def files_named(program: Words) -> Iterator[tuple[str, Word]]:
     """Those that it is sure to read or write, each after that word."""
+    action, texts = _of_git(program), {word.text for word in program}
+    if (_starts(action, "rm") or _starts(action, "mv")) and texts.isdisjoint(("--cached", "--dry-run", "-n")):
+        program = action
     name, arguments = program[0].text, program[1:]
     operands = [word for word in arguments if not word.is_option]
     if name == "dd":
@@ -149,17 +189,23 @@ def files_named(program: Words) -> Iterator[tuple[str, Word]]:
     if _READERS.fullmatch(name):
         yield from (("read", word) for word in operands)
     if _SEARCHERS.fullmatch(name):
-        in_place = name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", word.text) for word in arguments)
+        in_place = name in _IN_PLACE and any(re.match(_IN_PLACE[name], text) for text in texts)
         yield from (("write" if in_place else "read", word) for word in operands[1:])
     if _WRITERS.fullmatch(name):
         yield from (("write", word) for word in operands)
     if _COPIERS.fullmatch(name):
-        yield from (("read", word) for word in operands[:-1])
-        yield from (("write", word) for word in operands[-1:])
+        into = [] if name == "rsync" else list(_values(arguments, r"-[a-zA-Z]*?t|--target-directory(=|$)"))
+        yield from (("read", word) for word in (operands if into else operands[:-1]) if word not in into)
+        yield from (("write", word) for word in into or operands[-1:])
+    if name == "sort":
+        yield from (("write", word) for word in _values(arguments, r"-[a-zA-Z]*?o|--output(=|$)"))
+    if name == "find" and "-delete" in texts:
+        starts = takewhile(
+            lambda word: not word.is_option, dropwhile(lambda w: w.text in ("-H", "-L", "-P"), arguments)
+        )
+        yield from (("write", word) for word in list(starts) or [Word(".")])
 
 
 def outputs_named(program: Words) -> Iterator[Word]:
     """The file of `git diff --output=FILE`, which is a redirection by another name."""
-    for at, word in enumerate(program if program[0].text == "git" else ()):
-        if option := re.match(r"--ou(t|tp|tpu|tput)?(=|$)", word.text):
-            yield from [word.after(option[0])] if option[2] else program[at + 1 : at + 2]
+    return _values(program if program[0].text == "git" else (), r"--ou(t|tp|tpu|tput)?(=|$)")
