@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import partial
+from heapq import nlargest
 from itertools import islice
 
 from midturn.tools.editing.diffs import Matcher, shared
@@ -16,9 +17,9 @@ MAX_BYTES = 1 << 20
 MAX_CANDIDATES = 20
 
 _BLANK = " \t\u00a0\u2007\u2009\u202f"
-_GAP = re.compile(f"[{_BLANK}]*\n[{_BLANK}]*|[{_BLANK}]+")
-_PIECE = re.compile(f"{_GAP.pattern}|.")
+_PIECE = re.compile(f"[{_BLANK}]*+\n[{_BLANK}]*|[{_BLANK}]+|.")
 """Each stands for one character of `_plain`."""
+_WORD = re.compile(r"\w+")
 
 _Indent = Callable[[str], str | None]
 
@@ -57,8 +58,10 @@ def closest(text: str, old: str) -> range:
     votes = Counter(at - offsets[line] for at, line in enumerate(lines) if line in offsets)
     if not votes and offsets:
         longest = max(offsets, key=len)
-        words = set(re.findall(r"\w+", longest))
-        likely = sorted(lines, key=lambda line: -len(words.intersection(re.findall(r"\w+", line))))[:MAX_CANDIDATES]
+        words = set(_WORD.findall(longest))
+        likely = nlargest(
+            MAX_CANDIDATES, dict.fromkeys(lines), lambda line: len(words.intersection(_WORD.findall(line)))
+        )
         starts = {line[:200]: line for line in likely}
         alike = [line for line in likely if longest in line]
         alike += [starts[start] for start in get_close_matches(longest[:200], starts, 1, 0.5)]
@@ -70,7 +73,10 @@ def closest(text: str, old: str) -> range:
 
 
 def _plain(text: str) -> str:
-    return _GAP.sub(lambda gap: "\n" if "\n" in gap[0] else " ", text).translate(LOOKALIKES)
+    """With one space for each run of blanks, and none beside a line's end."""
+    for odd, plain in LOOKALIKES.items():  # many times faster than `translate`, and a steer waits
+        text = text.replace(chr(odd), plain)
+    return re.sub("  +", " ", text.replace("\t", " ")).replace(" \n", "\n").replace("\n ", "\n")
 
 
 def _fitted(old: list[str], real: list[str], new: list[str], starts_line: bool) -> str | None:
