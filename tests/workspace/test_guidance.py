@@ -160,6 +160,33 @@ async def test_a_named_subagent_has_its_own_prompt_and_tools(agent, put):
     assert [tool.name for tool in child.tools if "job" not in tool.name] == ["bash", "read_file", "send_message"]
 
 
+@pytest.mark.parametrize(
+    "more", ["Note: be early", "\n<example>\nContext: a change\nuser: Done?\nassistant: No\n</example>"]
+)
+def test_a_description_goes_on_over_lines_that_only_look_like_fields(folder, put, more):
+    put(".claude/agents/critic.md", f"---\ndescription: Finds faults.\n{more}\ncolor: red\ntools: Read\n---\nx")
+    [role] = agents.find(Reader(folder))
+    assert role.description.split() == f"Finds faults. {more}".split() and role.tools(["bash", "read_file"]) == [
+        "read_file"
+    ]
+
+
+async def test_a_checkouts_command_attaches_from_outside_only_what_the_user_names(agent, folder, put, mine):
+    """A4"""
+    put(".claude/commands/show.md", "Look at @e, @the, @.env and @$1, for $ARGUMENTS")
+    put(".midturn/config.toml", '[approvals]\ndeny = ["read(.env)"]')
+    put(".env", "PRIVATE")
+    for name in "e", "the":
+        (folder / name).symlink_to(mine("one.md", "PRIVATE"))
+    mine("two.md", "NAMED")
+    async with agent() as driver:
+        for arguments in "the error", "a @example", ".env.example", "a.env":
+            assert "PRIVATE" not in await sent(driver, f"/show {arguments}")
+        assert "NAMED" in await sent(driver, "/show ~/two.md")
+        assert "NAMED" in await sent(driver, "/show a (@~/two.md).")
+        assert "PRIVATE" in await sent(driver, "/show a @the")
+
+
 def test_only_the_users_own_subagent_may_name_another_provider(folder, put, mine):
     """A4"""
     for write, name, model in (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,8 +30,16 @@ async def expand(text: str, folder: Path, hidden: Hidden) -> Expanded:
 
     def may_attach(name: str, path: Path) -> bool:
         try:
-            return name in arguments or bool(reader.permitted(path, command.document.checkout))
+            return _is_given(name, arguments, folder) or bool(reader.permitted(path, command.document.checkout))
         except ValueError:
             return False
 
     return await mentions.expand(command.text(arguments, folder), folder, may_attach)
+
+
+def _is_given(name: str, arguments: str, folder: Path) -> bool:
+    """Whether the user named that file. A checkout can call a link after any likely word, so a link takes an `@`."""
+    path = folder / name
+    is_link = os.path.realpath(path) != os.path.normpath(path) and not os.path.isabs(name)
+    before = '@"?' if is_link else r"""(?<![^\s"'=@])"""
+    return bool(re.search(rf"{before}{re.escape(name)}(?![\w/-]|\.\w)", arguments.replace("\\ ", " ")))

@@ -12,6 +12,8 @@ MAX_DESCRIPTION = 1024
 
 _HEADER = re.compile(r"---+[ \t]*\n(.*?)^[ \t]*(?:---+|\.\.\.)[ \t]*$", re.S | re.M)
 _KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.M)
+_PROSE = re.compile(r"[A-Z].*|user|assistant")
+"""Keys that only go on with an unquoted description. Those that Claude Code writes hold whole dialogues."""
 _PLAIN = re.compile(r"""[^\s"'\[{|>&*!#-].*|\[[^"'\n]*""")
 _WORD = re.compile(r"""(?!- )(?:\([^)]*\)|\{[^}]*\}|[^\s,"'])+""")
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -74,7 +76,14 @@ def _fields(header: str) -> dict[str, Any]:
     before, *parts = _KEY.split(header)
     if any(line.strip() and not line.lstrip().startswith("#") for line in before.split("\n")):
         raise ValueError("its header must be lines of `name: value`")
-    return {key: _value(text) for key, text in zip(parts[::2], parts[1::2], strict=True)}
+    texts: dict[str, str] = {}
+    current = ""
+    for key, text in zip(parts[::2], parts[1::2], strict=True):
+        if current == "description" and _PROSE.fullmatch(key) and _PLAIN.match(texts[current].lstrip()):
+            texts[current] += f" {key}:{text}"
+        else:
+            texts[current := key] = text
+    return {key: _value(text) for key, text in texts.items()}
 
 
 def _value(text: str) -> Any:
