@@ -50,7 +50,8 @@ def fail() -> str:
 
 @server.tool(name="take.picture")
 def picture():
-    return ["a caption", Image(data=b"\x89PNG\r\n\x1a\n", format="png")]
+    png = b"\x89PNG\r\n\x1a\n"
+    return ["a caption", *(Image(data=data, format="jpeg") for data in (png, b"junk", png + bytes(4_000_000)))]
 
 
 @server.tool()

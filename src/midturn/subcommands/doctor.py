@@ -106,7 +106,7 @@ async def _check_commands(report: Report, folder: Path) -> int:
 
 
 async def _check_sandbox(report: Report, loaded: settings.Settings, folder: Path) -> int:
-    sandbox = Sandbox(Supervisor(), folder, write=loaded.sandbox.write)
+    sandbox = Sandbox(Supervisor(), folder, write=loaded.sandbox.write, rules=Rulebook(loaded, folder))
     async with sandbox.attach(None):
         if obstacle := await sandbox.obstacle():
             report.note("sandbox", f"There is none, so auto mode asks about each command. {obstacle}")

@@ -9,6 +9,7 @@ import pytest
 
 from midturn.events import ApprovalAsked, ApprovalSettled, CallEnded, JobEnded, TurnEnded
 from midturn.tools.sandbox import hosts
+from midturn.workspace.permissions.rulebook import remembered_file
 
 pytestmark = [pytest.mark.usefixtures("bubblewrap"), pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")]
 
@@ -35,6 +36,20 @@ async def test_no_refuses_it_and_always_is_remembered(open_box, site):
         assert (await box.run(fetch)).text == "THE-PAGE"
     async with open_box(config='approvals.deny = ["host(site.test)"]') as box:
         assert "a rule of the user's" in (await box.run(fetch, answer="yes")).text and not box.asked
+
+
+async def test_an_ask_rule_asks_even_for_a_listed_host_and_offers_no_always(open_box, site):
+    async with open_box(config='sandbox.hosts = ["site.test"]\napprovals.ask = ["host(site.test)"]') as box:
+        assert "was refused" in (await box.run(f"curl -sf {site.url}/page")).text
+    assert [approval.rule for approval in box.asked] == [None] and not site.seen
+
+
+async def test_an_always_that_cannot_be_saved_says_so_and_holds_until_exit(box, site, folder):
+    (file := remembered_file(folder)).parent.mkdir(parents=True, exist_ok=True)
+    file.mkdir()
+    for answer in "always", "no":
+        assert (await box.run(f"curl -sf {site.url}/page", answer=answer)).text == "THE-PAGE"
+    assert "cannot be remembered" in box.warnings
 
 
 async def test_listed_hosts_need_no_asking_and_bodies_pass_whole(open_box, site):

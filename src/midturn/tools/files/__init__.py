@@ -2,9 +2,9 @@
 
 from midturn.core.types.tool import Tool
 from midturn.tools.files.common import locate
-from midturn.tools.files.reading import MAX_IMAGE_BYTES, read_file
+from midturn.tools.files.reading import read_file
 from midturn.tools.files.writing import edit_file, write_file
 
-__all__ = ["MAX_IMAGE_BYTES", "TOOLS", "edit_file", "locate", "read_file", "write_file"]
+__all__ = ["TOOLS", "edit_file", "locate", "read_file", "write_file"]
 
 TOOLS: list[Tool] = [read_file, write_file, edit_file]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import binascii
 import io
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -17,12 +16,12 @@ from midturn.core.types.function import tool
 from midturn.core.types.images import image_type
 from midturn.core.types.messages import Image
 from midturn.core.types.tool import ToolContext
+from midturn.tools import images
 from midturn.tools.editing import diffs, disk, losses, names
 from midturn.tools.files.common import ALL, Known, Seen, explained, locate, missing
 
 DEFAULT_LINES = 2_000
 MAX_CHARACTERS = 50_000
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the least that any service takes
 BLOCK_BYTES = 64 * 1024
 
 
@@ -56,10 +55,10 @@ def _read(context: ToolContext, path: str, offset: int, limit: int) -> tuple[Pat
         raise missing(context, real, f"Paths start from {names.printable(str(context.folder))}.")
     with disk.open_regular(real) as file:
         data = file.read(disk.MAX_BYTES + 1)
-        if media_type := image_type(data):
-            if len(data) > MAX_IMAGE_BYTES:
-                raise ToolError(f"{path} is an image over the limit of {MAX_IMAGE_BYTES:,} bytes. Make a smaller copy.")
-            return real, Known(hash(data), ALL), Image(media_type, binascii.b2a_base64(data, newline=False).decode())
+        if image := images.as_image(data):
+            return real, Known(hash(data), ALL), image
+        if image_type(data):
+            raise ToolError(f"{path} is an image over the limit of {images.MAX_BYTES:,} bytes. Make a smaller copy.")
         if b"\0" in data[:BLOCK_BYTES]:
             raise ToolError(f"{path} is binary or UTF-16. Look at it with a command, such as file, xxd or iconv.")
         whole = len(data) <= disk.MAX_BYTES

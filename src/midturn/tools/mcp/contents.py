@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import re
 import shlex
@@ -11,12 +12,11 @@ from typing import Any
 import msgspec
 from mcp import types
 
-from midturn.core.types.images import MAX_IMAGE_BYTES
 from midturn.core.types.messages import Image
 from midturn.core.types.model import ToolSpec
+from midturn.tools.images import as_image
 from midturn.tools.mcp.protocol import Answer, Prompt, prefix
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_INSTRUCTIONS = 4_000
 MAX_ABOUT = 200
 
@@ -115,8 +115,8 @@ def _read(parts: Iterable[types.ContentBlock]) -> tuple[list[str], tuple[Image, 
         match part:
             case types.TextContent():
                 texts.append(part.text)
-            case types.ImageContent() if part.mime_type in IMAGE_TYPES and len(part.data) <= MAX_IMAGE_BYTES * 4 / 3:
-                images.append(Image(part.mime_type, part.data))
+            case types.ImageContent() if image := _image(part.data):
+                images.append(image)
             case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
                 texts.append(f"[{resource.uri}]\n{resource.text}")
             case types.ResourceLink():
@@ -124,6 +124,13 @@ def _read(parts: Iterable[types.ContentBlock]) -> tuple[list[str], tuple[Image, 
             case _:
                 texts.append(f"[A part of type {part.type} is left out: its format or size cannot be shown.]")
     return texts, tuple(images)
+
+
+def _image(encoded: str) -> Image | None:
+    try:
+        return as_image(binascii.a2b_base64(encoded))
+    except ValueError:
+        return None
 
 
 def _json(value: object) -> str:

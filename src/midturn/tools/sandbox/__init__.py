@@ -6,10 +6,12 @@ layout        which paths are writable, protected and hidden
 guard         keeps the layout current, and takes back what no mount can forbid
 repositories  where git finds its hooks and settings
 proxy, hosts  the way out to the network, and who may take it
+variables     those that point a command to its cache and the proxy
+memo          answers that are kept until their files change
 bubblewrap    Linux, with linux_main
 seatbelt      macOS
 """
 
-from midturn.tools.sandbox.sandbox import Rules, Sandbox
+from midturn.tools.sandbox.sandbox import Sandbox
 
-__all__ = ["Rules", "Sandbox"]
+__all__ = ["Sandbox"]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import socket
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from typing import Protocol
+from typing import Literal, Protocol
 
-from midturn.core.base.errors import MidturnError, describe
+from midturn.core.base.errors import describe
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.tools.processes.place import Command
 
@@ -21,10 +22,11 @@ OWN_LOOPBACK = "it is the loopback outside the sandbox"
 class HostRules(Protocol):
     """Both may block."""
 
-    def judge_host(self, host: str) -> bool | None:
-        """Whether the user's rules allow it or deny it. None if they do not say."""
+    def judge_host(self, host: str) -> Literal["allow", "ask", "deny"] | None:
+        """None if the user's rules do not say."""
 
-    def remember_host(self, host: str) -> None: ...
+    def remember_host(self, host: str) -> None:
+        """If it raises `OSError`, the answer holds until exit."""
 
 
 def is_listed(host: str, patterns: Iterable[str]) -> bool:
@@ -37,6 +39,11 @@ def address_of(host: str) -> Address | None:
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address
+
+
+def look_up(host: str) -> list[str]:
+    """Blocks."""
+    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
 def is_local(host: str) -> bool:
@@ -59,9 +66,10 @@ class Hosts:
         local = is_local(host)
         async with self._turns[host]:  # an "always" to one command spares the question of the next
             verdict = await in_thread(self._rules.judge_host, host)
-            if verdict is False:
+            if verdict == "deny":
                 return "a rule of the user's forbids it"
-            if host in self._listed or (not local and (verdict or is_listed(host, self._listed))):
+            allowed = host in self._listed or (not local and (verdict == "allow" or is_listed(host, self._listed)))
+            if allowed and verdict != "ask":
                 return None
             if not command.call.attended:
                 command.call.warn(
@@ -69,10 +77,11 @@ class Hosts:
                 )
                 return "it needs approval, and nobody is there to give it"
             detail = f"{host}, port {port}" + (", an address of this machine or its own link" if local else "")
-            answer = await command.call.approve(detail, format="host", rule=None if local else f"host({host})")
+            rule = None if local or verdict == "ask" else f"host({host})"
+            answer = await command.call.approve(detail, format="host", rule=rule)
             if answer == "always":
                 try:
                     await in_thread_to_the_end(self._rules.remember_host, host)
-                except (MidturnError, OSError) as error:
+                except OSError as error:
                     command.call.warn(f"The answer about {host} cannot be remembered: {describe(error)}")
         return "the user did not approve it" if answer == "no" else None

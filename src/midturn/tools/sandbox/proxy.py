@@ -23,7 +23,7 @@ import h11
 
 from midturn.core.base.errors import MidturnError
 from midturn.core.base.threads import in_thread
-from midturn.tools.sandbox.hosts import address_of, is_local
+from midturn.tools.sandbox.hosts import address_of, is_local, look_up
 
 CHUNK_BYTES = 256 * 1024
 CONNECT_SECONDS = 30
@@ -197,10 +197,6 @@ async def _connect(target: Target, upstream: SplitResult | None, visitor: Visito
     except (OSError, ValueError) as error:
         whom = "the user's proxy" if upstream else target.authority
         raise Refusal(502, f"Cannot reach {whom}: {str(error) or 'no answer'}") from None
-
-
-def look_up(host: str) -> list[str]:
-    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
 async def _open_tunnel(target: Target, upstream: SplitResult, reader: StreamReader, writer: StreamWriter) -> None:

@@ -27,22 +27,6 @@ class Rules(HostRules, Protocol):
         """What the user's deny rules keep from being read, as absolute glob patterns. It may block."""
 
 
-class NoRules:
-    """An "always" holds until the session closes."""
-
-    def __init__(self) -> None:
-        self._allowed: set[str] = set()
-
-    def unreadable(self) -> Iterable[str]:
-        return ()
-
-    def judge_host(self, host: str) -> bool | None:
-        return host in self._allowed or None
-
-    def remember_host(self, host: str) -> None:
-        self._allowed.add(host)
-
-
 class Sandbox:
     """The `Place` of a session and its subagents. A call that is not to be confined goes to the supervisor."""
 
@@ -55,10 +39,10 @@ class Sandbox:
         protect: Collection[str] = (),
         hosts: Collection[str] = (),
         yes: bool = False,
-        rules: Rules | None = None,
+        rules: Rules,
     ) -> None:
         self._supervisor, self._folder, self._write, self._hosts = supervisor, folder, write, hosts
-        self._protect, self._yes, self._rules = protect, yes, rules or NoRules()
+        self._protect, self._yes, self._rules = protect, yes, rules
         self._making: asyncio.Task[Enclosure | str] | None = None
         self._outputs: frozenset[Path] = frozenset()
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import os
 import re
-import socket
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
@@ -18,11 +16,12 @@ import httpx2
 
 from midturn.core.base.errors import ToolError, describe
 from midturn.core.base.threads import in_thread
-from midturn.core.types.images import MAX_IMAGE_BYTES, image_type
 from midturn.core.types.messages import Image
 from midturn.core.types.tool import ToolContext
 from midturn.tools import network
+from midturn.tools.images import as_image
 from midturn.tools.processes.supervisor import Supervisor
+from midturn.tools.sandbox.hosts import look_up
 from midturn.tools.web.destination import Destination
 
 MAX_BYTES = 5 << 20
@@ -46,8 +45,8 @@ class Page(NamedTuple):
 
 async def read(context: ToolContext, url: str, supervisor: Supervisor, guard: Guard) -> str | Image:
     url, response, body = await _follow(Destination.of(url), guard)
-    if response.is_success and (media_type := image_type(body)) and len(body) <= MAX_IMAGE_BYTES:
-        return Image(media_type, base64.b64encode(body).decode())
+    if response.is_success and (image := as_image(body)):
+        return image
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     await context.write(f"[{url}]\n")
     if "html" in kind or (not kind and re.match(rb"\s*<(!doctype )?html", body, re.I)):
@@ -99,10 +98,6 @@ def _route(destination: Destination) -> tuple[list[str], bool]:
     with contextlib.suppress(*[OSError] if proxied else []):
         return look_up(destination.host), proxied
     return [], proxied
-
-
-def look_up(host: str) -> list[str]:
-    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
 async def _get(url: httpx2.URL, addresses: list[str]) -> Page:

@@ -8,6 +8,7 @@ import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from midturn.core.base.errors import SetupError
 from midturn.workspace import config_files
@@ -82,14 +83,13 @@ class Rulebook:
     def hides(self, path: Path) -> bool:
         return any(rule.covers_path("read_file", "read", path, self.folder) for rule in self.deny if rule.pattern)
 
-    def judge_host(self, host: str) -> bool | None:
+    def judge_host(self, host: str) -> Literal["allow", "ask", "deny"] | None:
         """For a sandboxed command. None if no rule says."""
         if any(rule.covers_host("bash", host) for rule in self.deny):
-            return False
+            return "deny"
         if any(rule.covers_host("bash", host) for rule in self.ask):
-            return None
-        return any(rule.covers_host("bash", host) for rule in self.allow()) or None
+            return "ask"
+        return "allow" if any(rule.covers_host("bash", host) for rule in self.allow()) else None
 
     def remember_host(self, host: str) -> None:
-        with contextlib.suppress(OSError):
-            self.remember([f"host({host})"])
+        self.remember([f"host({host})"])
