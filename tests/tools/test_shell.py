@@ -349,7 +349,7 @@ async def test_many_commands_at_once(bench, folder):
 async def test_run_feeds_stdin_whether_or_not_it_is_read(bench, folder):
     run, data = bench.supervisor.run, b"x" * 1_000_000
     assert (await run("wc -c", cwd=folder, stdin=data)).output.strip() == "1000000"
-    assert await run("echo $NAME; exit 2", cwd=folder, stdin=data, env={"NAME": "$(id)"}) == (2, "$(id)\n")
+    assert await run("echo unread; exit 2", cwd=folder, stdin=data) == (2, "unread\n")
     with pytest.raises(TimeoutError):
         await run("sleep 600", cwd=folder, stdin=data, timeout=0.05)
     with pytest.raises(ToolError, match="Cannot use the folder"):

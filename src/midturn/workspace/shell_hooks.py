@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import anyio
 import msgspec
 
 from midturn.core.base.errors import MidturnError
@@ -25,9 +24,8 @@ OBJECTION = 2
 MAX_CHARACTERS = 10_000
 
 
-def shell_hooks(settings: Settings, supervisor: Supervisor, folder: Path | None = None) -> list[Hooks]:
-    """They run in `folder`, which is the current one unless given."""
-    runners = [_Runner(hook, supervisor, folder or Path.cwd()) for hook in settings.hooks]
+def shell_hooks(settings: Settings, supervisor: Supervisor, folder: Path) -> list[Hooks]:
+    runners = [_Runner(hook, supervisor, folder) for hook in settings.hooks]
     return [Hooks(**{runner.hook.event: getattr(runner, runner.hook.event)}) for runner in runners]
 
 
@@ -70,8 +68,7 @@ class _Runner:
         hook, name = self.hook, f"The {self.hook.event} hook `{self.hook.command[:200]}`"
         stdin = msgspec.json.encode({"event": hook.event, **facts}, enc_hook=str) + b"\n"
         try:
-            with anyio.fail_after(hook.timeout):
-                done = await self.supervisor.run(hook.command, cwd=self.folder, stdin=stdin)
+            done = await self.supervisor.run(hook.command, cwd=self.folder, stdin=stdin, timeout=hook.timeout)
         except TimeoutError:
             raise HookFailed(f"{name} did not end within {hook.timeout:g} s. Fix it, or raise its timeout.") from None
         except (MidturnError, OSError) as error:

@@ -145,7 +145,9 @@ class McpToolbox:
                     await self.manage(server, "login", show)
                     self._session.warn(f"You are logged in to the MCP server {server!r}.")
             except (Invalid, NotFound) as error:
-                self._session.warn(str(error)) if begun else begun.append(error)
+                if begun:
+                    self._session.warn(str(error))
+                begun.append(error)
             finally:
                 begun.append(Invalid("The login was called off."))
                 self._changed.fire()

@@ -77,9 +77,11 @@ class SupervisorProcess:
             finally:
                 os.close(far_output)
         self.wake()
-        async with tree:
+        try:
             await tree.begin(encoded, request.arguments[0], request.folder)
-            tree.release()
+        except BaseException:
+            await tree.end()
+            raise
         return tree
 
     def wake(self) -> None:

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import functools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import NamedTuple
 
 import anyio
@@ -62,7 +62,6 @@ class Supervisor:
         command: str,
         *,
         cwd: str | os.PathLike[str],
-        env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
         timeout: float | None = None,
     ) -> Completed:
@@ -77,7 +76,7 @@ class Supervisor:
             try:
                 feed.write(stdin)
                 feed.close()
-                async with await self.start(shell(command), output.write, cwd=cwd, env=env, stdin=source) as tree:
+                async with await self.start(shell(command), output.write, cwd=cwd, stdin=source) as tree:
                     theirs.close()
                     status = await tree.wait()
             finally:
@@ -91,14 +90,11 @@ class Supervisor:
         write: Callable[[bytes], Awaitable[None]],
         *,
         cwd: str | os.PathLike[str],
-        env: Mapping[str, str] | None = None,
-        hide: Collection[str] = (),
         stdin: int | None = None,
         stdout: int | None = None,
     ) -> Tree:
         """Start a program, and return it for an `async with`. `write` gets stderr, and stdout unless that is given."""
-        variables = self.environment(hide) | environment.encoded(env or {})
-        return await self._start(Request(arguments, os.fspath(cwd), variables, stdin, stdout), write)
+        return await self._start(Request(arguments, os.fspath(cwd), self.environment(), stdin, stdout), write)
 
     async def confines(self, call: ToolContext) -> bool:
         return False

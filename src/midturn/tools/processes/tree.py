@@ -38,17 +38,14 @@ class Tree:
     def __init__(
         self, line: socket.socket, output: int, write: Callable[[bytes], Awaitable[None]], keepers: Keepers
     ) -> None:
-        self.write = write
-        """Where the output goes."""
         self.status: int | None = None
         """Of the first process, once it has exited and all that it wrote has been passed on. -N is signal N."""
         self.gone = False
         self._line = line
-        self._output = output
+        self._output, self._write = output, write
         self._keepers = keepers
         self._heard: dict[str, str] = {}
         self._unheard = b""
-        self._released = False
         self._changed = Signal()
         self._readable = Signal()
         self._loop = asyncio.get_running_loop()
@@ -62,14 +59,7 @@ class Tree:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._released:
-            self._released = False
-        else:
-            await self.end()
-
-    def release(self) -> None:
-        """Let it outlive the `async with` that it is in, because another has taken it on."""
-        self._released = True
+        await self.end()
 
     async def end(self) -> None:
         with contextlib.suppress(OSError):
@@ -109,7 +99,7 @@ class Tree:
                 with contextlib.suppress(BlockingIOError):
                     flowing = bool(data := os.read(self._output, PIPE_BYTES))
                     if data:
-                        await self.write(data)
+                        await self._write(data)
             if "exited" in self._heard:
                 self.status = int(self._heard["exited"])
             self._changed.fire()

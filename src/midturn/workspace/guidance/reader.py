@@ -59,7 +59,7 @@ class Reader:
     def text(self, path: Path, checkout: Path | None, limit: int = MAX_BYTES) -> str:
         """Cut to `limit` bytes, with a note that says so. Raises `OSError` or `ValueError`."""
         real = self.permitted(path, checkout)
-        if path.suffix.lower() == ".md" != real.suffix.lower():
+        if path.suffix.lower() == ".md" and real.suffix.lower() != ".md":
             raise ValueError("it links to a file that is not Markdown")
         data = read_start(real, limit)
         if b"\0" in data:

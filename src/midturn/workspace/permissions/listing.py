@@ -25,9 +25,8 @@ class Entry(NamedTuple):
 
 def entries(folder: Path) -> list[Entry]:
     loaded, notes = settings.load(folder), Notes(folder)
-    others = config_files.read_others(notes, servers=bool(loaded.import_mcp_servers)) | config_files.read_project(
-        folder
-    )
+    others = config_files.read_others(notes, servers=bool(loaded.import_mcp_servers))
+    others |= config_files.read_project(folder)
     tables = {OWN: config_files.read_user(), **{notes.name(path): table for path, table in others.items()}}
     found = [Entry("mode", "auto", ANSWERED, True)] if settings.remembered_mode(folder) else []
     found += (Entry("allow", rule.text, ANSWERED, True) for rule in rulebook.remembered(folder))
