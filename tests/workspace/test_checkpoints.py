@@ -10,9 +10,10 @@ import pytest
 from midturn import NotFound
 from midturn.core.types.checkpoints import Since
 from midturn.core.types.events import Checkpointed, Work
-from midturn.workspace.checkpoints import GitCheckpoints, pruning, scan, versions
+from midturn.workspace.checkpoints import GitCheckpoints, comparing, pruning, scan, stamps, versions
 from midturn.workspace.checkpoints.git import Git
 from midturn.workspace.files import state_folder
+from support.processes import ShellGate, alive
 
 pytestmark = pytest.mark.git
 
@@ -205,6 +206,51 @@ async def test_only_what_changed_is_read_again_also_by_a_new_session(folder, put
     put("b", "changed")
     await take(GitCheckpoints(folder))
     assert read == [b"b"]
+
+
+@pytest.fixture
+def shared_out(monkeypatch, put):
+    """Three folders, and three processes to compare them."""
+    monkeypatch.setattr(scan, "TICK_NANOSECONDS", 0)
+    monkeypatch.setattr(comparing, "MAX_PROCESSES", 3)
+    monkeypatch.setattr(comparing, "MIN_SHARE", 1)
+    for name in ("one/a", "one/deep/\udcff\n", "two/a", "three/a"):
+        put(name, "1")
+
+
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("cp -p one/a ../old; echo -n 2 > one/a; touch -r ../old one/a", ["one/a"]),
+        ("chmod 600 one/deep/*; rm two/a; touch three/b", ["one/deep/\\xff\n", "three/b", "two/a"]),
+        ("mv two ..; ln -s ../two", ["two", "two/", "two/a"]),
+    ],
+)
+async def test_processes_that_share_a_look_see_each_change(shared_out, undone, command, changed):
+    assert await undone(command) == changed
+
+
+async def test_what_processes_find_unchanged_is_not_looked_at_again(shared_out, folder, monkeypatch):
+    before = await take(checkpoints := GitCheckpoints(folder))
+    monkeypatch.delattr(stamps, "is_unchanged")
+    monkeypatch.delattr(scan, "open_folder")
+    assert await take(checkpoints) == before
+
+
+async def test_a_process_that_fails_vouches_for_nothing(shared_out, undone, monkeypatch):
+    monkeypatch.setattr(comparing, "PYTHON", ["false"])
+    assert await undone("echo 2 > one/a") == ["one/a"]
+
+
+async def test_a_cancelled_look_ends_its_processes(shared_out, folder, tmp_path, monkeypatch):
+    before, gate = await take(checkpoints := GitCheckpoints(folder)), ShellGate(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(comparing, "PYTHON", ["bash", "-c", gate.hold])
+        taking = asyncio.create_task(take(checkpoints))
+        process = await asyncio.to_thread(gate.wait)
+    taking.cancel()
+    await asyncio.wait([taking])
+    assert await take(checkpoints) == before and not alive(process)
 
 
 async def test_what_a_new_rule_costs_is_not_paid_again_by_each_new_session(folder, put, monkeypatch):

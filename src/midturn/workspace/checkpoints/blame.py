@@ -17,7 +17,8 @@ from midturn.core.types.checkpoints import Change, Since
 from midturn.core.types.events import Checkpointed, Rewound, Work, Wrote
 from midturn.workspace.checkpoints import activity, repository
 from midturn.workspace.checkpoints.intent import BRIEF_SECONDS, Intent, intent_of
-from midturn.workspace.checkpoints.snapshot import CTIME, INODE, MTIME, NO_STAMP, Snapshot
+from midturn.workspace.checkpoints.snapshot import Snapshot
+from midturn.workspace.checkpoints.stamps import CTIME, INODE, MTIME, NO_STAMP
 from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id, meant, mode_of, parents
 
 SLACK_SECONDS = 0.02

@@ -38,7 +38,7 @@ class Git:
 
     def start(self, *arguments: str | bytes, cwd: Path | None = None, **variables: str) -> subprocess.Popen[bytes]:
         """With a `cwd` it only looks at the user's files, and reads their config for what they have git ignore."""
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment = inherited()
         if not cwd:
             environment |= {"GIT_DIR": str(self.store), "GIT_CONFIG_NOSYSTEM": "1", "GIT_LITERAL_PATHSPECS": "1"}
             environment |= {"HOME": str(self.store), "XDG_CONFIG_HOME": str(self.store)}
@@ -70,6 +70,11 @@ class Git:
         if process.returncode not in fine:
             raise GitFailed(complaint)
         return output
+
+
+def inherited() -> dict[str, str]:
+    """What a program needs of the environment to start and to find the user's config. No key is among it."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
 def records(output: bytes) -> list[bytes]:

@@ -6,16 +6,16 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterator
-from operator import attrgetter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from midturn.core.base.errors import Cancelled
-from midturn.workspace.checkpoints import versions
+from midturn.workspace.checkpoints import comparing, versions
 from midturn.workspace.checkpoints.git import Off
 from midturn.workspace.checkpoints.ignores import Ignores
 from midturn.workspace.checkpoints.objects import Objects, id_of
-from midturn.workspace.checkpoints.snapshot import CTIME, MODE, SIZE, Listing, Snapshot, Stamp
+from midturn.workspace.checkpoints.snapshot import Listing, Snapshot
+from midturn.workspace.checkpoints.stamps import CTIME, MODE, SIZE, Stamp, open_folder, stamp_of
 from midturn.workspace.checkpoints.versions import LEFT_OUT
 
 MAX_FILES = 100_000
@@ -37,8 +37,6 @@ FEW_ENTRIES = 2_000
 """Listing an entry anew costs about three times as much as seeing that it is unchanged."""
 
 SMALLER = "Work in a smaller folder, or list the bulk in .gitignore"
-
-_stamp: Callable[[os.stat_result], Stamp] = attrgetter("st_mode", "st_size", "st_ino", "st_mtime_ns", "st_ctime_ns")
 
 
 class _Place(NamedTuple):
@@ -62,12 +60,15 @@ class Scan:
         self.costly = False
         """Whether there was much to read, or to list anew."""
         self._root, self._last, self._cancelled = root, last, cancelled
+        self._unchanged: set[bytes] = set()
         self._due: list[_Due] = []
         self._began = time.time_ns()
         self._deadline = time.monotonic() + MAX_LOOKING_SECONDS
 
     def look(self, ignores: Ignores, new_rules: bool) -> None:
         """A level at a time, so that git is asked once a level, and only about what is new."""
+        if not new_rules:
+            self._unchanged = comparing.unchanged(self._root, self._last.listings.values(), self._check)
         level, files, size = [_Place(b"", ignores, new_rules)], 0, 0
         while level:
             looked = [found for place in level if (found := self._visit(place))]
@@ -81,7 +82,7 @@ class Scan:
                 if stamps:
                     self._fill(listing, place, stamps, ignored)
                 level += (_Place(place.path + name, place.ignores, place.new_rules) for name in listing.folders)
-                files, size = files + len(stamps or listing.names) + 1, size + listing.size
+                files, size = files + (len(stamps) if stamps else listing.count) + 1, size + listing.size
             if files > MAX_FILES:
                 raise Off(f"this folder has over {MAX_FILES:,} files", SMALLER)
             if size > MAX_TOTAL_BYTES:
@@ -102,50 +103,42 @@ class Scan:
         anew = [listing for path, listing in self.listings.items() if listing is not self._last.listings.get(path)]
         for listing in anew:
             listing.pack()
-        self.costly = bulk or sum(len(listing.names) for listing in anew) > FEW_ENTRIES
+        self.costly = bulk or sum(listing.count for listing in anew) > FEW_ENTRIES
         return not self._due
 
     def _visit(self, place: _Place) -> tuple[_Place, dict[bytes, Stamp] | None] | None:
         """The place as it turns out to be, and what is in it if its listing has to be made anew."""
         self._check()
-        path, last = place.path, self._last.listings.get(place.path)
-        try:
-            stamp, stamps = self._list(path, None if place.new_rules else last)
-        except OSError as error:
-            if not path:
-                raise
-            if isinstance(error, PermissionError):
-                self.listings[path] = Listing(path, _stamp(os.lstat(self._root + path)), young=[b""], readable=False)
-            return None
-        if stamps is None:
-            assert last
+        path, last, stamps = place.path, self._last.listings.get(place.path), None
+        if last and path in self._unchanged and not place.new_rules:
             self.listings[path] = last
         else:
-            self.listings[path] = Listing(path, stamp, young=[b""] if self._is_young(stamp) else [])
+            try:
+                stamp, stamps = self._list(path)
+            except OSError as error:
+                if not path:
+                    raise
+                if isinstance(error, PermissionError):
+                    stamp = stamp_of(os.lstat(self._root + path))
+                    self.listings[path] = Listing(path, stamp, young=[b""], readable=False)
+                return None
+            young = [b""] if self._is_young(stamp) else []
+            self.listings[path] = Listing(path, stamp, young=young, has_git=b".git/" in stamps or b".git" in stamps)
             if stamps.get(b".gitignore") != (last.entries.get(b".gitignore", [None])[0] if last else None):
                 place = place._replace(new_rules=True)
                 place.ignores.forget()
-        names = last.names if stamps is None and last else stamps or ()
-        if path and (b".git/" in names or b".git" in names):
+        if path and self.listings[path].has_git:
             place = place._replace(ignores=place.ignores.nested(path))
         return place, stamps
 
-    def _list(self, path: bytes, last: Listing | None) -> tuple[Stamp, dict[bytes, Stamp] | None]:
-        lstat = os.lstat
-        folder = os.open((self._root + path)[:-1] or b"/", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    def _list(self, path: bytes) -> tuple[Stamp, dict[bytes, Stamp]]:
+        folder = open_folder(self._root + path)
         try:
-            stamp = _stamp(os.fstat(folder))
-            if last and stamp == last.stamp and not last.young:
-                try:
-                    if hash(tuple([_stamp(lstat(name, dir_fd=folder)) for name in last.names])) == last.digest:
-                        return stamp, None
-                except (FileNotFoundError, NotADirectoryError):
-                    pass  # it has changed just now
-            stamps = {}
+            stamp, stamps = stamp_of(os.fstat(folder)), {}
             for name in sorted(os.listdir(self._root + path)):
                 self._check()
                 try:
-                    found = _stamp(lstat(name, dir_fd=folder))
+                    found = stamp_of(os.lstat(name, dir_fd=folder))
                 except FileNotFoundError:
                     continue
                 stamps[name + b"/" if stat.S_ISDIR(found[MODE]) else name] = found

@@ -16,12 +16,8 @@ from midturn.core.base.errors import NotFound
 from midturn.workspace.checkpoints import pruning
 from midturn.workspace.checkpoints.git import records
 from midturn.workspace.checkpoints.objects import FILE, TREE, Objects, names_in
+from midturn.workspace.checkpoints.stamps import MODE, NO_STAMP, Stamp, digest_of
 from midturn.workspace.checkpoints.versions import LEFT_OUT, Version, content_id, parents
-
-Stamp = tuple[int, int, int, int, int]
-"""Mode, size, inode, and when the content and the inode last changed."""
-MODE, SIZE, INODE, MTIME, CTIME = range(5)
-NO_STAMP: Stamp = (0, 0, 0, 0, 0)
 
 
 class Gone(NotFound):
@@ -41,8 +37,9 @@ class Listing(msgspec.Struct, dict=True):
 
     path: bytes
     stamp: Stamp
-    names: list[bytes] = []
-    digest: int = hash(())
+    name_list: bytes = b""
+    """Each name ends in a zero byte. As one string they load, and pass to another process, in no time."""
+    digest: int = digest_of([])
     packed: bytes = b""
     folders: list[bytes] = []
     """Those that have a listing of their own."""
@@ -50,6 +47,7 @@ class Listing(msgspec.Struct, dict=True):
     """Names that could change again within the same tick of the clock. An empty one stands for the folder."""
     size: int = 0
     readable: bool = True
+    has_git: bool = False
     reflog: int = 0
     """At the top: how long the repository's log of `HEAD` was."""
     rules: str = ""
@@ -61,8 +59,13 @@ class Listing(msgspec.Struct, dict=True):
 
     def pack(self) -> None:
         """Call it once `entries` is filled."""
-        self.names, self.packed = list(self.entries), msgspec.msgpack.encode(self.entries)
-        self.digest = hash(tuple(stamp for stamp, _ in self.entries.values()))
+        self.name_list = b"".join(name + b"\0" for name in self.entries)
+        self.packed = msgspec.msgpack.encode(self.entries)
+        self.digest = digest_of([stamp for stamp, _ in self.entries.values()])
+
+    @property
+    def count(self) -> int:
+        return self.name_list.count(0)
 
     @property
     def contents(self) -> set[str]:

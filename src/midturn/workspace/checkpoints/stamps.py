@@ -1,0 +1,55 @@
+"""Seeing that a folder is as it was, without reading a file.
+
+This is also a program, run by `python -I -S` for a share of a large tree, so it imports as little as it can. It reads
+`Known` folders from its input, and prints the paths of those that are unchanged.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from operator import attrgetter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+Stamp = tuple[int, int, int, int, int]
+"""Mode, size, inode, and when the content and the inode last changed."""
+MODE, SIZE, INODE, MTIME, CTIME = range(5)
+NO_STAMP: Stamp = (0, 0, 0, 0, 0)
+
+Known = tuple[bytes, Stamp, bytes, int]
+"""A folder's path and stamp, its `name_list`, and the digest of their stamps."""
+
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter("st_mode", "st_size", "st_ino", "st_mtime_ns", "st_ctime_ns")
+
+
+def digest_of(stamps: list[Stamp]) -> int:
+    """The hash of integers is the same in every process."""
+    return hash(tuple(stamps))
+
+
+def open_folder(place: bytes) -> int:
+    """Not through a link, which the slash at its end would follow."""
+    return os.open(place[:-1] or b"/", os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+
+
+def is_unchanged(root: bytes, known: Known) -> bool:
+    path, stamp, name_list, digest = known
+    names, lstat = name_list.split(b"\0")[:-1], os.lstat
+    try:
+        folder = open_folder(root + path)
+        try:
+            same = stamp_of(os.fstat(folder)) == stamp
+            return same and digest_of([stamp_of(lstat(name, dir_fd=folder)) for name in names]) == digest
+        finally:
+            os.close(folder)
+    except OSError:
+        return False
+
+
+if __name__ == "__main__":
+    root, share = marshal.loads(sys.stdin.buffer.read())
+    sys.stdout.buffer.write(b"".join(known[0] + b"\0" for known in share if is_unchanged(root, known)))
