@@ -126,3 +126,10 @@ def test_a_file_can_be_pasted_or_dropped(page):
     for name, field in [("paste", "clipboardData"), ("drop", "dataTransfer")]:
         box(page).evaluate(give, [name, field])
         expect(box(page)).to_have_value(re.compile(f"/{name}.txt $"))
+
+
+def test_a_balancers_own_error_is_named_and_the_message_stays_in_the_box(page):
+    page.route("**/messages", lambda route: route.fulfill(status=502, body="<html>Bad Gateway</html>"))
+    type_in(page, "hello")
+    expect(page.get_by_role("alert")).to_contain_text("HTTP 502")
+    expect(box(page)).to_have_value("hello")

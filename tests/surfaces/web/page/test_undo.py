@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.model_server import call
-from support.page import button, double_click, sees
+from support.page import box, button, double_click, sees
 
 pytestmark = pytest.mark.git
 
@@ -50,6 +50,16 @@ def test_a_rewind_does_what_its_chosen_scope_lists(visit, server, session, model
     button(dialog, "Rewind").click()
     expect(page.locator("#transcript")).to_contain_text("Rewound to here")
     assert (folder / "a").exists()
+
+
+def test_an_undo_gives_back_what_was_typed_and_not_what_it_attached(visit, server, session, folder):
+    (folder / "notes.txt").write_text("a long file")
+    session.run("read @notes.txt")
+    button(ask_to_undo(page := visit(server, session)), "Undo").click()
+    expect(box(page)).to_have_value("read @notes.txt")
+    button(page.locator("header"), "Redo").click()
+    button(page.get_by_role("dialog"), "Redo").click()
+    expect(box(page)).to_have_value("")
 
 
 def test_the_changes_of_a_stored_session_are_its_last_turns_and_leave_it_stored(visit, server, session, model):

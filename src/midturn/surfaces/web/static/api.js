@@ -16,7 +16,8 @@ async function request(method, path, { headers, ...options }) {
   });
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
-  const { error } = await response.json();
+  const fromProxy = { code: "offline", message: `The server does not answer (HTTP ${response.status} from a proxy). Try again.` };
+  const { error = fromProxy } = await response.json().catch(() => ({}));
   throw new Refusal(error.code, error.message);
 }
 

@@ -13,6 +13,9 @@ export const plain = (text) => redrawn(text.replace(ESCAPE_SEQUENCE, "")).replac
 export const exact = (text) =>
   text.replace(CONTROL, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+/** What the user wrote, without the files that it attached. */
+export const typed = (message) => message.typed ?? message.text;
+
 export const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 
 export const dollars = (cost) => `$${cost.toFixed(cost < 0.1 ? 4 : 2)}`;

@@ -2,6 +2,7 @@
 
 import { alone, choose, reporting } from "./dialogs.js";
 import { el, icon, iconButton, setText } from "./dom.js";
+import { typed } from "./format.js";
 import wording from "./wording.js";
 
 const TIMES = Object.entries(wording.times).map(([value, label]) => ({ value, label }));
@@ -9,7 +10,6 @@ const TIMES = Object.entries(wording.times).map(([value, label]) => ({ value, la
 export function pendingRow(message, session, composer) {
   const path = `/messages/${encodeURIComponent(message.id)}`;
   const change = (fields) => session.inOrder(path, fields, "PATCH");
-  const typed = () => message.typed ?? message.text;
   const retime = alone(async () => {
     const when = await choose("When does it go?", TIMES, message.when);
     composer.focus();
@@ -28,7 +28,7 @@ export function pendingRow(message, session, composer) {
   /** The message is parked meanwhile, so it neither goes half-changed nor is lost with the tab. */
   function edit() {
     if (editing) return editing.box.focus();
-    const box = el("textarea", { value: typed(), rows: 1, ariaLabel: "Pending message", onkeydown });
+    const box = el("textarea", { value: typed(message), rows: 1, ariaLabel: "Pending message", onkeydown });
     box.onblur = () => document.hasFocus() && finish(true); // not for a look at another window
     editing = { box, wasParked: message.parked, parkings: session.parkings };
     reporting(change)({ parked: true });
@@ -43,7 +43,7 @@ export function pendingRow(message, session, composer) {
     const { box, wasParked, parkings } = editing;
     editing = box.onblur = null;
     box.replaceWith(words);
-    const text = save && box.value.trim() && box.value !== typed() ? box.value : null;
+    const text = save && box.value.trim() && box.value !== typed(message) ? box.value : null;
     const stoppedMeanwhile = session.parkings !== parkings;
     try {
       if (text || !gone) await change({ text, parked: wasParked || stoppedMeanwhile ? null : false });
@@ -64,7 +64,7 @@ export function pendingRow(message, session, composer) {
     message = latest;
     when.classList.toggle("parked", message.parked);
     setText(when, editing ? "waits for you" : message.parked ? "parked" : wording.waiting[message.when]);
-    setText(words, typed().slice(0, 1000));
+    setText(words, typed(message).slice(0, 1000));
   }
 
   return { node, update, edit, leave: () => finish(true, !session.left) };

@@ -3,7 +3,7 @@
 import { dialog, notify } from "./dialogs.js";
 import { diffView } from "./diff.js";
 import { el } from "./dom.js";
-import { plural } from "./format.js";
+import { plural, typed } from "./format.js";
 
 const FILES_LISTED = 200;
 const ACTIONS = { restore: "restored", delete: "deleted", recreate: "brought back" };
@@ -74,7 +74,7 @@ async function askAndDo(session, route, { title, lead, confirm, fields = {}, sco
     const content = [
       shown.stale && el("p.stale", { role: "alert" }, "That plan no longer held, so no file was touched. This is the new one."),
       el("p", session.view.status !== "idle" && "This stops the turn first. ", lead(shown)),
-      el("blockquote", (shown.message.typed ?? shown.message.text).slice(0, 1000)),
+      el("blockquote", typed(shown.message).slice(0, 1000)),
       scopes && el("div.choices", Object.entries(SCOPES).map(scope)),
       files,
     ];

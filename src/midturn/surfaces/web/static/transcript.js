@@ -3,7 +3,7 @@
 import { thumbnail } from "./attachments.js";
 import { Call, fold, jobName } from "./calls.js";
 import { $, el, icon, iconButton, setText } from "./dom.js";
-import { capital, count, dollars, dotted, duration, plural } from "./format.js";
+import { capital, count, dollars, dotted, duration, plural, typed } from "./format.js";
 import { Markdown } from "./markdown.js";
 import wording from "./wording.js";
 
@@ -33,7 +33,7 @@ export class Transcript {
   #reply;
   #thought;
 
-  /** `actions` has rewind(id), fork(id) and background(). */
+  /** `actions` has rewind(id), fork(id, text) and background(). */
   constructor(session, actions) {
     this.#session = session;
     this.#actions = actions;
@@ -122,8 +122,9 @@ export class Transcript {
     $("draft").replaceChildren(this.#thought, this.#reply.node);
   }
 
-  #message({ id, text, typed, source, images }) {
-    text = typed ?? text;
+  #message(message) {
+    const { id, source, images } = message;
+    const text = typed(message);
     if (source in SOURCES) this.add(remark(SOURCES[source], text));
     if (source !== "user") return; // a job's notice repeats what its end has shown
     this.#opening ||= text.slice(0, 200);
