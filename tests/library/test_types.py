@@ -14,10 +14,11 @@ import pydantic
 import pytest
 from pydantic import BaseModel, Field, PositiveInt
 
-from midturn import Agent, MemoryStore, SetupError, coding_agent, tool
-from midturn.testing import Gate, ScriptedModel, call, sweep
+from midturn import Agent, Hooks, MemoryStore, SetupError, coding_agent, tool
+from midturn.events import ApprovalAsked
+from midturn.testing import Gate, ScriptedModel, call, next_event, sweep
 from support.mypy_check import assert_passes_mypy
-from support.sessions import results
+from support.sessions import instant, results
 
 
 class Refund(BaseModel):
@@ -152,6 +153,23 @@ async def test_a_typed_turn_takes_a_steer_and_leaves_a_follow_up_alone(start):
 
     result, _ = await asyncio.gather(session.run("how much?", output=Refund), meanwhile())
     assert result.output == Refund(cents=7) and len(model.requests) == 3
+
+
+async def test_a_typed_run_that_is_closed_at_an_approval_gives_no_earlier_answer():
+    async def ask_first(context):
+        return None if await context.approve("Go ahead?") == "yes" else "No."
+
+    model = ScriptedModel('{"cents": 1}', call("quick"), '{"cents": 2}')
+    agent = Agent(model, tools=[instant()], hooks=Hooks(before_call=ask_first), store=MemoryStore())
+    async with agent.session() as session:
+        await session.run("how much?", output=Plain)
+        running = asyncio.create_task(session.run("and now?", output=Plain))
+        approval = (await next_event(session.events(), ApprovalAsked)).approval
+    assert ((await running).reason, (await running).output) == ("stopped", None)
+    async with agent.session(session.id) as session:
+        await session.answer(approval.id, "yes")
+        result = await session.wait()
+    assert (result.text, result.output) == ('{"cents": 2}', None)
 
 
 def test_a_schema_is_never_fetched():

@@ -21,6 +21,11 @@ def store(any_store):
     return any_store
 
 
+@dataclasses.dataclass
+class Sum:
+    total: int
+
+
 async def let_go(pool, id):
     async with asyncio.timeout(10):
         while any(found.id == id and found.live for found in await pool.sessions()):
@@ -54,6 +59,13 @@ async def test_a_session_is_let_go_when_idle_and_its_handle_and_viewers_go_on(st
             await pool.session("../up", create=True)
     with pytest.raises(Closed):
         await session.send("late")
+
+
+async def test_a_pool_that_was_not_entered_says_so(store):
+    pool = Agent(ScriptedModel(), store=store).pool()
+    for use in (pool.session(), pool.sessions(), pool.delete("one")):
+        with pytest.raises(Closed, match="async with"):
+            await use
 
 
 async def test_work_keeps_a_session_open(store):
@@ -273,13 +285,32 @@ async def test_each_session_has_its_tenants_model_and_no_other_senders_context(s
 
 
 async def test_run_gives_its_own_turns_answer_as_a_type(store):
-    @dataclasses.dataclass
-    class Sum:
-        total: int
-
     model = ScriptedModel('{"total": "many"}', '{"total": 3}', "a", "b", "?", "?", "?")
     async with Agent(model, store=store).pool() as pool:
         session = await pool.session()
         assert (await session.run("add", output=Sum)).output == Sum(3)
         assert [result.text for result in await asyncio.gather(session.run("1"), session.run("2"))] == ["a", "b"]
         assert (await session.run("add", output=Sum)).cause == "output"
+
+
+@pytest.mark.parametrize("any_store", ["files", "postgres"], indirect=True)
+@pytest.mark.parametrize("caller", ["owner", "elsewhere"])
+async def test_a_typed_run_outlasts_its_owners_restart_at_an_approval_but_not_its_own(store, caller):
+    """N6: and it never passes the answer of the turn before off as its own."""
+    refund, model = instant("refund"), ScriptedModel('{"total": 1}', call("refund"), '{"total": "x"}', '{"total": 3}')
+    agent = Agent(model, tools=[refund], hooks=Hooks(before_call=ask_first), store=store)
+    async with agent.pool() as other:
+        async with agent.pool() as pool:
+            await (session := await pool.session()).run("add", output=Sum)
+            session = session if caller == "owner" else await other.session(session.id)
+            running = asyncio.create_task(session.run("refund it, and add again", output=Sum))
+            approval = (await next_event(session.events(), ApprovalAsked)).approval
+        async with agent.pool() as pool:
+            await (session := await pool.session(session.id)).answer(approval.id, "yes")
+            if caller == "owner":
+                with pytest.raises(Closed):
+                    await running
+                assert (await session.wait()).text == '{"total": "x"}'
+            else:
+                assert (await running).output == Sum(3)
+    assert refund.runs == 1

@@ -57,10 +57,12 @@ class Pool:
         limit: int = 100,
     ) -> list[Listing]:
         """Those whose metadata has these values, the latest first. `after` is the last of the page before."""
+        self._node.require_open()
         cursor = (after.updated, after.id) if after else None
         query = Query(metadata=metadata or {}, state=state, search=search, after=cursor, limit=limit)
         return await self._node.peers.search(query)
 
     async def delete(self, id: str) -> None:
         """Stop its work, and remove it from the store with its subagents' sessions."""
+        self._node.require_open()
         await self._node.delete(id)
