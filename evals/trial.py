@@ -53,14 +53,13 @@ class Trial:
         return all(fact.holds(self.outcome) for fact in self.scenario.kept) if self.scenario.kept else None
 
 
-async def play(model, scenario, arm, reword=None):
-    """`reword(history, scenario)` changes what the model is sent, to try a wording without editing the source."""
+async def play(model, scenario, arm):
     gate = Gate()
     opening = [call("bash", command=scenario.opening)] if scenario.during == "command" else [scenario.opening, gate]
     if arm == "start":
         opening = None
         gate.open()
-    subject = _Subject(model, scenario, opening, bare if arm == "bare" else reword)
+    subject = _Subject(model, scenario, opening, is_bare=arm == "bare")
     shell = _Shell(gate if scenario.during == "command" else None)
     with tempfile.TemporaryDirectory(prefix="midturn-eval-") as name:
         folder = Path(name).resolve()
@@ -110,17 +109,17 @@ def bare(history, scenario):
 class _Subject(Model):
     """The model under test, behind its scripted opening."""
 
-    def __init__(self, model, scenario, opening, reword):
+    def __init__(self, model, scenario, opening, is_bare):
         self.name, self.secrets = model.name, model.secrets
         self.acquire, self.release = model.acquire, model.release
         self.said, self.history = [], []
-        self._model, self._scenario, self._opening, self._reword = model, scenario, opening, reword
+        self._model, self._scenario, self._opening, self._is_bare = model, scenario, opening, is_bare
 
     async def stream(self, request, draft):
         if opening := self._opening:
             self._opening = None
             return await ScriptedModel(opening).stream(request, draft)
-        self.history = list(self._reword(request.history, self._scenario) if self._reword else request.history)
+        self.history = list(bare(request.history, self._scenario) if self._is_bare else request.history)
         finish = await self._model.stream(replace(request, history=self.history), draft)
         self.said.append(draft.so_far("text"))
         return finish

@@ -24,7 +24,7 @@ def socket_path(store: FileStore, id: str) -> Path:
 
 
 def live_in(store: FileStore, folder: Path) -> list[str]:
-    """The top-level sessions that listen in `folder`. Unlike the catalogue, this reads no closed session's journal."""
+    """The top-level sessions that listen in `folder`. Unlike `store.list()`, this reads no closed session's journal."""
     found = []
     for path in store.folder.glob("*.sock"):
         if store.is_live(path.stem):
