@@ -51,10 +51,9 @@ def choose_model(options: Options, settings: Settings) -> Model | None:
     """Flags beat the environment, which beats the files. A key alone names no model, so it comes last."""
     if options.model:
         return models.resolve(options.model, settings.providers)
-    from_environment = models.from_environment(providers=settings.providers)
     if settings.model and not models.names_a_model():
         return models.resolve(settings.model, settings.providers)
-    return from_environment
+    return models.from_environment(providers=settings.providers)
 
 
 def has_model(options: Options, settings: Settings) -> bool:

@@ -219,6 +219,14 @@ def test_a_table_with_an_address_keeps_its_wire_and_key_under_a_presets_name():
         )
 
 
+@pytest.mark.parametrize(
+    ("name", "address"), [("azure", "https://r.openai.azure.com/openai/v1"), ("moonshot", "https://api.moonshot.cn/v1")]
+)
+def test_a_table_with_an_address_and_the_presets_dialect_has_the_presets_key(name, address):
+    environ = {"AZURE_OPENAI_API_KEY": "k", "MOONSHOT_API_KEY": "k"}
+    assert target(resolve(f"{name}:m", {name: Provider(base_url=address, dialect=name)}, environ))[1] == "k"
+
+
 def test_a_gateways_token_and_headers_are_secrets_and_stay_with_the_gateway():
     """A2"""
     environ = GATEWAY | {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: the-blue-team\nX-Gateway-Key: header-made-up"}

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import asdict, replace
 
 from midturn.core.base.errors import SetupError
+from midturn.core.base.secrets import MIN_LENGTH
 from midturn.core.types.model import Model
 from midturn.models.dialects import DIALECTS, Dialect, finds
 from midturn.models.presets import DEFAULT_MODELS, PRESETS, SERVICES, Environ, Preset
@@ -18,13 +19,12 @@ from midturn.models.providers import Endpoint, Provider
 
 Providers = Mapping[str, Provider]
 
-SHORTEST_SECRET = 8
-"""Local servers are given keys such as "none". Masking those would only mangle ordinary text."""
-
 _NONE: Providers = MappingProxyType({})
 _BUILT_IN = SERVICES | {"chat": Preset("", None, replace(PRESETS["openai"], wire="chat"))}
 """`chat` is what OPENAI_* and MODEL choose."""
 _NO_PRESET = Preset("", None, Provider())
+_FIRST_PRESETS = ("chat", "openai", "anthropic", "deepseek", "openrouter", "gemini")
+"""Those with a key that the first release had. A table under any other name may be older than its preset."""
 _MODEL_VARIABLES = {"chat": "MODEL", "anthropic": "MODEL_ID"}
 _CLAUDES = {"sonnet": DEFAULT_MODELS["anthropic"], "opus": "claude-opus-5-5", "haiku": "claude-haiku-5-5"}
 _OLLAMA_NAME = r"^mistral:(latest|instruct|text|v\d.*|[\d.]+b(-.*)?)$"
@@ -98,7 +98,7 @@ def known_keys(providers: Providers = _NONE, environ: Environ | None = None) -> 
     lists = {each.headers_env for each in SERVICES.values()}
     keys = {_get(environ, name) for name in key_variables(providers) - lists}
     tables = [*providers.values(), *(Provider(headers=_headers_in(environ, name)) for name in lists)]
-    return {key for key in keys.union(*(each.secrets for each in tables)) if len(key) >= SHORTEST_SECRET}
+    return {key for key in keys.union(*(each.secrets for each in tables)) if len(key) >= MIN_LENGTH}
 
 
 def _first_set(environ: Environ, *names: str | None) -> str:
@@ -142,7 +142,9 @@ def _build(provider: str, name: str, providers: Providers, environ: Environ) -> 
     table = providers.get(provider, Provider())
     endpoint = _endpoint(provider, name, table, environ)
     _check(endpoint)
-    if table.wire is None and endpoint.settings.wire != "messages" and finds(endpoint.dialect.responses_for, name):
+    # The dialect "openai" is stated for a proxy, which may have only the wire that it was given.
+    keeps_wire = table.wire or table.dialect == "openai" or endpoint.settings.wire == "messages"
+    if not keeps_wire and finds(endpoint.dialect.responses_for, name):
         endpoint = replace(endpoint, settings=replace(endpoint.settings, wire="responses"))
     model: Model
     if endpoint.settings.wire == "messages":
@@ -157,12 +159,23 @@ def _build(provider: str, name: str, providers: Providers, environ: Environ) -> 
         from midturn.models.wires.chat import ChatModel
 
         model = ChatModel(endpoint)
-    model.secrets = tuple(key for key in endpoint.settings.secrets if len(key) >= SHORTEST_SECRET)
+    model.secrets = tuple(key for key in endpoint.settings.secrets if len(key) >= MIN_LENGTH)
     return model
 
 
-def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> Endpoint:
+def _preset_under(provider: str, table: Provider, environ: Environ) -> Preset:
+    """As much of the preset as applies, so that none of its keys goes where the table did not ask for it."""
     service = _BUILT_IN.get(provider, _NO_PRESET)
+    address = _get(environ, table.base_url_env) or table.base_url
+    if provider in _FIRST_PRESETS:
+        at_gateway = not table.base_url_env and _get(environ, service.provider.base_url_env)
+        has_own = address or table.api_key or table.api_key_env
+        return service._replace(token_env=None, headers_env=None) if has_own and not at_gateway else service
+    return _NO_PRESET if address and service.provider.api_key_env and table.dialect != provider else service
+
+
+def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> Endpoint:
+    service = _preset_under(provider, table, environ)
     preset = service.provider
     if service.locate and not table.base_url:
         wire, located = service.locate(name, environ)
@@ -182,7 +195,7 @@ def _endpoint(provider: str, name: str, table: Provider, environ: Environ) -> En
     elif saved_key and (not key or (url != preset.base_url and not table.api_key_env)):
         key, key_source = saved_key, f"api_key {in_table}"
 
-    if (more := _headers_in(environ, service.headers_env)) and (other_url or not table.base_url):
+    if more := _headers_in(environ, service.headers_env):
         settings = replace(settings, headers={**(settings.headers or {}), **more})
 
     if not url:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from midturn.core.base.errors import ModelError
+from midturn.core.base.secrets import MIN_LENGTH
 from midturn.models.dialects import LESSONS, ROLES_MUST_ALTERNATE, finds
 from midturn.models.providers import Endpoint
 
@@ -125,7 +126,8 @@ def from_stream(endpoint: Endpoint, error: Any) -> ModelError:
 def quote(endpoint: Endpoint, text: str) -> str:
     """Someone else's words as one short line, with no key and no control character."""
     for secret in endpoint.settings.secrets:
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)" if len(secret) < 8 else re.escape(secret), "[key]", text)
+        key = re.escape(secret)
+        text = re.sub(rf"(?<!\w){key}(?!\w)" if len(secret) < MIN_LENGTH else key, "[key]", text)
     line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split()).rstrip(".")
     return line if len(line) <= LONGEST_QUOTE else f"{line[:LONGEST_QUOTE]}…"
 

@@ -13,10 +13,10 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from midturn.core.base.errors import ModelError
+from midturn.core.base.secrets import MIN_LENGTH
 from midturn.core.types.messages import Call, Image, Prompt, Step, Text, Usage
 from midturn.core.types.model import Draft, Finish, Model, Request, is_json_object
 from midturn.models import failures
-from midturn.models.choice import SHORTEST_SECRET
 from midturn.models.providers import Endpoint, Provider
 from midturn.models.wires.history import Standing, prompt_text, result_text, valid_ids, valid_name
 from midturn.models.wires.schemas import acceptable
@@ -42,7 +42,7 @@ class PydanticAIModel(Model):
         )
         self._dialect = self._endpoint.dialect
         self.name = f"pydantic-ai:{self._endpoint.name}"  # our own wires could not use its parts' data
-        self.secrets = tuple(key for key in self._endpoint.settings.secrets if len(key) >= SHORTEST_SECRET)
+        self.secrets = tuple(key for key in self._endpoint.settings.secrets if len(key) >= MIN_LENGTH)
         self.context_window = model.context_window
 
     async def stream(self, request: Request, draft: Draft) -> Finish:

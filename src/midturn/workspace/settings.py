@@ -83,7 +83,7 @@ def with_current_permissions(settings: Settings, folder: Path) -> Settings:
     return settings
 
 
-def save_model(spec: str, api_key: str | None = None, base_url: str | None = None) -> Path:
+def save_model(spec: str, api_key: str | None = None, base_url: str | None = None, dialect: str | None = None) -> Path:
     """Make `PROVIDER:NAME` the user's model, and return the file that now says so."""
     import tomlkit
 
@@ -97,6 +97,8 @@ def save_model(spec: str, api_key: str | None = None, base_url: str | None = Non
                 provider["base_url"] = base_url
             if api_key:
                 provider["api_key"] = api_key
+            if dialect:
+                provider["dialect"] = dialect
     return config_files.user_file()
 
 

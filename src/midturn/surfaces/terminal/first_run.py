@@ -69,9 +69,10 @@ class _Mistake(Exception):
 
 def _set_up(provider: str) -> Path:
     preset = models.PRESETS.get(provider, models.Provider())
-    key = address = None
+    key = address = dialect = None
     if provider == "azure":
         address = azure_address(_ask("Endpoint, such as https://NAME.openai.azure.com: "))
+        dialect = provider  # or a table with an address would take nothing from the preset
     if not preset.api_key_env:
         address = _ask("Address", preset.base_url or "http://127.0.0.1:8000/v1")
         address = address if "://" in address else f"http://{address}"
@@ -84,10 +85,10 @@ def _set_up(provider: str) -> Path:
     default = models.DEFAULT_MODELS.get(provider)
     spec = f"{provider}:{_ask('Model', default) if default else _ask('Model: ')}"
     try:
-        models.resolve(spec, {provider: models.Provider(api_key=key or None, base_url=address)})
+        models.resolve(spec, {provider: models.Provider(api_key=key or None, base_url=address, dialect=dialect)})
     except SetupError as error:
         raise _Mistake(error) from None
-    return settings.save_model(spec, key, address)
+    return settings.save_model(spec, key, address, dialect)
 
 
 def _ask(question: str, default: str = "", *, secret: bool = False) -> str:
