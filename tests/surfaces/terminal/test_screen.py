@@ -120,3 +120,15 @@ def test_a_resize_in_mid_stream_loses_and_repeats_nothing(start):
     terminal.press(ESC)
     terminal.wait_for("Stopped")
     assert [terminal.text.count(line) for line in lines] == [1] * 60 and terminal.text.count("─" * 59 + "\n") == 2
+
+
+def test_ctrl_z_gives_the_shell_back_when_a_wrapper_has_started_the_program(start):
+    terminal = start(args=(), program=["/bin/bash", "--norc", "--noediting"], env={"PS1": "SHELL> "}, ready=False)
+    terminal.press(f"sh -c '{sys.executable} -m midturn; exit'\n")
+    terminal.wait_for(lambda: terminal.status)
+    terminal.press("a draft" + ctrl("z"))
+    terminal.wait_for(lambda: terminal.screen.endswith("SHELL>"))
+    terminal.press("fg; exit\n")
+    terminal.wait_for(lambda: terminal.box == "a draft")
+    terminal.press(ctrl("u"))
+    assert terminal.exit() == 0

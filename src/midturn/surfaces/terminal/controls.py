@@ -228,4 +228,4 @@ class Controls:
 
     async def _suspend(self) -> None:
         async with self._stage.lend():
-            os.kill(os.getpid(), signal.SIGTSTP)
+            os.killpg(0, signal.SIGTSTP)  # the shell waits for a `make` or a script that has started us, too
