@@ -129,3 +129,10 @@ async def test_the_users_own_commands_are_listed_and_sent_but_not_after_a_space(
         await run(line)
         await session.wait()
     assert [message.text.strip() for message in session.messages()] == ["Ship v2 now.", "/ship v2"]
+
+
+@pytest.mark.parametrize("name", [".", "a\0b"])
+async def test_export_refuses_what_cannot_be_a_file(start, name):
+    _, run = await start()
+    with pytest.raises(Invalid, match="Name a file"):
+        await run(f"/export {name}")

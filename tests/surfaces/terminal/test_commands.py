@@ -1,6 +1,7 @@
 """Slash commands that work on the session."""
 
 import base64
+import os
 import re
 
 import pytest
@@ -191,3 +192,16 @@ def test_a_command_of_ones_own_is_completed_and_shown_as_typed(start, server, tm
     terminal.submit("staging")
     assert server.wait_for_request(1).last_user_text == "Deploy to staging."
     terminal.wait_for("❯ /deploy staging\n\n  ALL-DONE")
+
+
+def test_a_command_that_fails_unforeseen_leaves_the_turn_running(start, tmp_path):
+    (broken := tmp_path / "pbcopy").write_bytes(b"\0")
+    broken.chmod(0o755)
+    terminal = start("FIRST", Reply(gate := Gate(), "SECOND"), env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    run(terminal, "one", "FIRST")
+    terminal.submit("two")
+    gate.wait()
+    terminal.submit("/copy")
+    terminal.wait_for("That failed. OSError")
+    gate.open()
+    terminal.wait_for("SECOND")

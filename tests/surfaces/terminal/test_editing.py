@@ -108,3 +108,12 @@ def test_an_image_is_pasted_from_the_clipboard_and_backspace_takes_it_away(start
     terminal.submit("\x7f is broken")
     request = server.wait_for_request(1)
     assert "[image 1] is broken" in request.last_user_text and request.raw.count(base64.b64encode(PNG)) == 1
+
+
+def test_ctrl_g_takes_a_completed_name_that_is_not_utf_8(start, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9")).touch()
+    terminal = start(env={"EDITOR": """sh -c 'echo "edited" >> "$0"'"""})
+    terminal.press("@ca")
+    terminal.wait_for("› caf")
+    terminal.press(TAB + ctrl("g"))
+    terminal.wait_for(lambda: terminal.box == "@caf? edited")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from midturn.core.base.errors import MidturnError
+from midturn.core.base.errors import Invalid, MidturnError
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.core.types import events as e
 from midturn.core.types.messages import text_in
@@ -19,6 +19,8 @@ async def export(console: Console, name: str) -> None:
     session = console.session
     folder = session.view().folder
     path = Path(folder, await in_thread(os.path.expanduser, name or f"midturn-{session.id}.md"))
+    if "\0" in name or await in_thread(os.path.isdir, path):
+        raise Invalid("Name a file, as in: /export notes.md")
     if await in_thread(os.path.lexists, path) and not await console.confirm(f"Replace {path.name}?"):
         return
     records = session.transcript()

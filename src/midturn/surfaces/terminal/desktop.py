@@ -75,7 +75,7 @@ async def edit(text: str) -> str:
     try:
         with tempfile.TemporaryDirectory(prefix="midturn-") as folder:
             path = Path(folder, "message.md")
-            await in_thread(path.write_text, text, "utf-8")
+            await in_thread(path.write_text, text, "utf-8", "replace")
             command = ["/bin/sh", "-c", f'exec {editor} "$1"', "sh", str(path)]
             if status := (await anyio.run_process(command, stdout=None, stderr=None, check=False)).returncode:
                 raise MidturnError(f"{editor} ended with status {status}, so the message is as it was. Check $EDITOR.")

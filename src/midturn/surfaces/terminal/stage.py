@@ -70,6 +70,8 @@ class Stage:
                 await work(*args)
             except MidturnError as error:
                 self.say(str(error), RED, "!")
+            except Exception as error:  # letting it through would end the session, with all of its running work
+                self.say(f"That failed. {type(error).__name__}: {error}", RED, "!")
             self.redraw()
 
         self.tasks.start_soon(run)
