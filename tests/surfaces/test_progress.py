@@ -11,4 +11,4 @@ def test_paths_inside_the_folder_are_relative_and_a_command_line_stays_as_it_is(
 
 def test_the_to_do_list_is_printed_when_it_changes():
     todos = (Todo("read", "completed"), Todo("mend", "in_progress"), Todo("test"))
-    assert Progress().line(TodosChanged(todos=todos)) == "  ✓ read\n  ▸ mend\n  ☐ test"
+    assert Progress(folder="/work").line(TodosChanged(todos=todos)) == "  ✓ read\n  ▸ mend\n  ☐ test"

@@ -125,7 +125,7 @@ def _watch(connection: Connection, args: Namespace) -> None:
 
     connection.request({"type": "watch", "last": RECORDS_BEFORE_WATCHING})
     print(f"Watching session {connection.id}, which is {view['status']}. Ctrl+C leaves it running.", file=sys.stderr)
-    progress = Progress()
+    progress = Progress(folder=view["folder"])
     for line in lines:
         if text := progress.line(decode_event(line)):
             print(text, flush=True)

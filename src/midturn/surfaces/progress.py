@@ -9,7 +9,7 @@ from midturn.surfaces.text import plain
 
 
 class Progress:
-    def __init__(self, *, answers: bool = True, folder: str = "") -> None:
+    def __init__(self, *, folder: str, answers: bool = True) -> None:
         """Without `answers`, a turn's final reply is left to the caller to print. Paths are shown from `folder`."""
         self._answers = answers
         self._folder = folder

@@ -75,8 +75,8 @@ def remark(event: e.Event) -> str | None:
         case e.Compacted():
             return "The conversation was compacted into a summary. The journal keeps all of it."
         case e.Rewound():
-            what = ["the conversation"] * event.conversation + [count(len(event.files), "file")]
-            return f"Put back {' and '.join(what)}. /redo takes that back."
+            what = ["the conversation"] * event.conversation + [count(len(event.files), "file")] * bool(event.files)
+            return f"Put back {' and '.join(what)}. /redo takes that back." if what else "No file had to go back."
         case e.Redone():
             return "Redone."
     return None

@@ -136,3 +136,10 @@ async def test_export_refuses_what_cannot_be_a_file(start, name):
     _, run = await start()
     with pytest.raises(Invalid, match="Name a file"):
         await run(f"/export {name}")
+
+
+async def test_undo_takes_a_code_only_in_an_editor(start):
+    _, run = await start()
+    with pytest.raises(Invalid, match=r"Write it as: /undo$"):
+        await run("/undo 2")
+    assert table.find("/undo", "editor").takes.startswith("[CODE")

@@ -77,7 +77,7 @@ def test_rewind_and_fork_go_back_to_a_chosen_message(start, server):
     for question, keys in (("before which message", ""), ("Put back what?", DOWN), ("Rewind?", "y")):
         terminal.wait_for(question)
         terminal.submit(keys)
-    terminal.wait_for("Put back the conversation")
+    terminal.wait_for("Put back the conversation. /redo")
     terminal.submit("/fork")
     terminal.wait_for("Fork what?")
     terminal.press(ENTER)

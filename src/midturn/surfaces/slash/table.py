@@ -49,7 +49,7 @@ COMMANDS = {
     ),
     "model": Command("choices.model", "[PROVIDER:NAME]", "change the model, from the next step"),
     "effort": Command("choices.effort", "[LEVEL]", "change the reasoning effort"),
-    "undo": Command("timeline.undo", "[CODE [all|PATH...]]", "put files and conversation back by one turn"),
+    "undo": Command("timeline.undo", "", "put files and conversation back by one turn"),
     "redo": Command("timeline.redo", "", "take an undo back"),
     "diff": Command("timeline.diff", "", "show what the last turn changed"),
     "rewind": Command("timeline.rewind", "", "go back to an earlier message", _ASKING),
@@ -66,6 +66,8 @@ COMMANDS = {
     "copy": Command(None, "", "copy the last reply", ("terminal",)),
     "exit": Command(None, "", "exit", ("terminal",)),
 }
+# An editor cannot ask, so there a second command gives the answer.
+_IN_AN_EDITOR = {"undo": COMMANDS["undo"]._replace(takes="[CODE [all|PATH...]]")}
 ALIASES = {"new": "clear", "sessions": "resume", "quit": "exit"}
 
 _LINE = re.compile(r"/([\w:.-]*\w)(?:\s+(.*))?", re.S)
@@ -81,8 +83,13 @@ class Entry(NamedTuple):
     """Whether it is one of the user's, which is sent as a message."""
 
 
+def _offered(surface: Surface) -> dict[str, Command]:
+    commands = COMMANDS | _IN_AN_EDITOR if surface == "editor" else COMMANDS
+    return {name: each for name, each in commands.items() if surface in each.on}
+
+
 def built_in(surface: Surface) -> list[Entry]:
-    return [Entry(name, each.takes, each.about) for name, each in COMMANDS.items() if surface in each.on]
+    return [Entry(name, each.takes, each.about) for name, each in _offered(surface).items()]
 
 
 async def entries(session: Session, host: Host, surface: Surface) -> list[Entry]:
@@ -105,8 +112,7 @@ def parse(line: str) -> tuple[str, str] | None:
 
 
 def find(line: str, surface: Surface) -> Command | None:
-    command = COMMANDS.get(parsed[0]) if (parsed := parse(line)) else None
-    return command if command and surface in command.on else None
+    return _offered(surface).get(parsed[0]) if (parsed := parse(line)) else None
 
 
 def needs_more(takes: str) -> bool:

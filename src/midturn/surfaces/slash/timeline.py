@@ -26,7 +26,7 @@ _STALE = "That plan no longer holds, so no file was touched. This is the new one
 
 
 async def undo(console: Console, rest: str) -> None:
-    if rest or console.surface == "editor":
+    if console.surface == "editor":
         await _undo_unasked(console, rest)
     else:
         await _go_back(console, "Undo", console.session.undo)

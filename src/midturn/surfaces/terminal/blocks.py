@@ -105,7 +105,8 @@ def todo(item: Todo, columns: int) -> Line:
 def table(title: str, rows: Sequence[tuple[str, ...]], columns: int) -> Iterator[Line]:
     """The last cell of each row wraps. A name that would leave it too little room gets a line to itself."""
     rows = [tuple("".join(split(cell)) for cell in row) for row in rows]
-    rooms = [min(max(map(width, cells)), columns // 3) + 2 for cells in zip(*(row[:-1] for row in rows), strict=True)]
+    needs = [max(map(width, cells)) + 2 for cells in zip(*rows, strict=True)]
+    rooms = needs[:-1] if sum(needs) <= columns else [min(need, columns // 3 + 2) for need in needs[:-1]]
     yield from (GAP, *paragraph(title, columns, BOLD))
     for *cells, last in rows:
         mark = [*INDENT]
