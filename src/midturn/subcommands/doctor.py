@@ -90,29 +90,27 @@ def _check_programs(report: Report) -> None:
             report.note(name, f"Not installed, so {without}.")
 
 
-async def _check_commands(report: Report, folder: Path) -> int:
+async def _check_commands(report: Report, folder: Path) -> None:
     supervisor = Supervisor()
     try:
         async with supervisor.attach(None):
             done = await supervisor.run("echo ready", cwd=folder, timeout=COMMAND_SECONDS)
     except (MidturnError, TimeoutError) as error:
         report.fail("commands", str(error) or f"`echo ready` did not end in {COMMAND_SECONDS} s.")
-        return 1
+        return
     if done.status or "ready" not in done.output:
         report.fail("commands", f"`echo ready` ended with status {done.status}: {done.output}")
-        return 1
-    report.ok("commands", f"They run with {shell('')[0]}.")
-    return 0
+    else:
+        report.ok("commands", f"They run with {shell('')[0]}.")
 
 
-async def _check_sandbox(report: Report, loaded: settings.Settings, folder: Path) -> int:
+async def _check_sandbox(report: Report, loaded: settings.Settings, folder: Path) -> None:
     sandbox = Sandbox(Supervisor(), folder, write=loaded.sandbox.write, rules=Rulebook(loaded, folder))
     async with sandbox.attach(None):
         if obstacle := await sandbox.obstacle():
             report.note("sandbox", f"There is none, so auto mode asks about each command. {obstacle}")
         else:
             report.ok("sandbox", await sandbox.description())
-    return 0
 
 
 def _check_settings(report: Report, loaded: settings.Settings, notes: Notes) -> None:
@@ -154,15 +152,14 @@ def _list(report: Report, notes: Notes, **found: list[str]) -> None:
         report.note("not used", line)
 
 
-async def _check_model(report: Report, model: Model) -> int:
+async def _check_model(report: Report, model: Model) -> None:
     limits = Limits(max_steps=1, max_retries=0, max_time=REQUEST_SECONDS)
     async with Agent(model, store=MemoryStore(), limits=limits).session() as session:
         began = anyio.current_time()
         result = await session.run("Reply with the one word: ready")
         if result.reason != "done":
             report.fail("model", f"{model.name}: {result.detail}")
-            return 1
+            return
         report.ok("model", f"{model.name} answered in {anyio.current_time() - began:.1f} s.")
         if result.usage.cost is None:
             report.note("model", "Its price is not known, so no cost is counted and --max-cost has no effect.")
-    return 0

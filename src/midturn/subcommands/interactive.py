@@ -1,3 +1,5 @@
+"""`midturn` in a terminal: the first run's questions, and then the session."""
+
 from __future__ import annotations
 
 from argparse import Namespace

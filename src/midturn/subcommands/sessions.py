@@ -1,3 +1,5 @@
+"""`midturn sessions`: list them, or copy them into PostgreSQL."""
+
 from __future__ import annotations
 
 import contextlib

@@ -1,3 +1,5 @@
+"""`midturn trust`: let this folder's config files take full effect, or take that back."""
+
 from __future__ import annotations
 
 from argparse import Namespace

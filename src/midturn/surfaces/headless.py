@@ -81,7 +81,7 @@ class Headless:
 
     async def _turn(self, session: Session, text: str) -> None:
         script, since = self._script or Script(), session.view().seq
-        result: TurnResult = TurnResult(reason="stopped")
+        result = TurnResult(reason="stopped")
         try:
             result = await session.run(text, output=script.schema, jobs=True, typed=True, appendix=script.piped)
             self._status = self._status or EXIT_STATUS[result.reason]
@@ -146,13 +146,9 @@ class Headless:
             progress = Progress(answers=False, folder=start.folder)
             in_words = not (self._script and self._script.wants_json)
             async for event in session.events(start.seq):
-                if (
-                    in_words
-                    and isinstance(event, TurnEnded)
-                    and event.reason in ("done", "limit")
-                    and event.text.strip()
-                ):
-                    await self._out.print(plain(event.text).strip("\n"))
+                answer = event.text if isinstance(event, TurnEnded) and event.reason in ("done", "limit") else ""
+                if in_words and answer.strip():
+                    await self._out.print(plain(answer).strip("\n"))
                 if line := progress.line(event):
                     await self._err.print(line)
 

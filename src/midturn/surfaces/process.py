@@ -11,12 +11,16 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+_leftovers: list[asyncio.Task[Any]] = []
 
-def run(main: Coroutine[Any, Any, int]) -> int:
+
+def run(main: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, which would wait for ever for work that a session has abandoned."""
     logging.getLogger("midturn").setLevel(logging.ERROR)  # warnings reach the user as events
     loop = asyncio.new_event_loop()
@@ -25,9 +29,6 @@ def run(main: Coroutine[Any, Any, int]) -> int:
         return loop.run_until_complete(main)
     finally:
         _leftovers.extend(asyncio.all_tasks(loop))
-
-
-_leftovers: list[asyncio.Task[Any]] = []
 
 
 def leave(status: int) -> None:

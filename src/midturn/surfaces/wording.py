@@ -126,6 +126,12 @@ def tokens(number: int) -> str:
     return f"{number / 1e6:.1f}M" if number >= 999_500 else f"{number / 1e3:.0f}k" if number >= 1000 else str(number)
 
 
+def context(view: View) -> str:
+    window = view.context_window
+    share = f" of {window:,} ({view.context_tokens / window:.0%})" if window else ""
+    return f"{view.context_tokens:,} tokens{share}"
+
+
 def dollars(cost: float) -> str:
     return f"${cost:.2f}" if cost >= 0.1 or not cost else f"${cost:.3f}" if cost >= 0.001 else "<$0.001"
 

@@ -10,28 +10,27 @@ import msgspec
 from midturn.core.journal.history import CHARS_PER_TOKEN, estimate
 from midturn.core.types.messages import Prompt, Step
 from midturn.core.types.model import Request
+from midturn.surfaces import wording
 from midturn.surfaces.slash.console import Console, Note, Table
 
 BAR = 20
 
 
 async def context(console: Console, _: str) -> None:
-    view, sizes = console.session.view(), Counter[str]()
-    for name, tokens in _parts(console.session.request()):
-        sizes[name] += tokens
     if not console.session.history():
         await console.show(Note("Nothing has been sent to the model yet."))
         return
+    sizes = Counter[str]()
+    for name, tokens in _parts(console.session.request()):
+        sizes[name] += tokens
     total = sizes.total()
     rows = [
         (name, f"{tokens:>9,}", f"{tokens / total:>4.0%}", "█" * round(BAR * tokens / total))
         for name, tokens in sizes.most_common()
         if tokens
     ]
-    window = view.context_window
-    share = f" of {window:,} ({view.context_tokens / window:.0%})" if window else ""
     await console.show(
-        Table(f"The context holds {view.context_tokens:,} tokens{share}", rows),
+        Table(f"The context holds {wording.context(console.session.view())}", rows),
         Note("The parts are estimated from their length. /compact summarises the conversation."),
     )
 

@@ -22,12 +22,11 @@ def _about(entry: table.Entry) -> str:
 
 async def usage(console: Console, _: str) -> None:
     view = console.session.view()
-    spent, window = view.usage, view.context_window
+    spent = view.usage
     hits = f" ({spent.cache_read_tokens / spent.input_tokens:.0%} of the input)" if spent.input_tokens else ""
-    share = f" of {window:,} ({view.context_tokens / window:.0%})" if window else ""
     rows = [
         ("model", view.model),
-        ("context", f"{view.context_tokens:,} tokens{share}"),
+        ("context", wording.context(view)),
         ("input", f"{spent.input_tokens:,} tokens"),
         ("cache hits", f"{spent.cache_read_tokens:,} tokens{hits}"),
         ("cache writes", f"{spent.cache_write_tokens:,} tokens"),

@@ -10,6 +10,7 @@ import threading
 
 from midturn.core.base.errors import Invalid
 from midturn.core.base.threads import in_thread
+from midturn.surfaces import wording
 from midturn.surfaces.slash.console import Console, Note, Table, Verbatim
 from midturn.tools.mcp.toolbox import McpToolbox, Standing
 
@@ -44,7 +45,7 @@ async def _list(console: Console, servers: McpToolbox) -> None:
 
 def _state(server: Standing) -> str:
     if server.connected:
-        return f"connected, with {server.tools} tool{'s' * (server.tools != 1)}"
+        return f"connected, with {wording.count(server.tools, 'tool')}"
     return f"not available: {server.trouble}" if server.trouble else "starting"
 
 

@@ -17,7 +17,7 @@ from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.core.types.messages import Mode
 from midturn.core.types.view import Answer, Approval, View
 from midturn.surfaces import wording
-from midturn.surfaces.terminal import blocks, panels
+from midturn.surfaces.terminal import blocks
 from midturn.surfaces.terminal.lines import (
     BOLD,
     CYAN,
@@ -27,6 +27,7 @@ from midturn.surfaces.terminal.lines import (
     MAGENTA,
     YELLOW,
     Line,
+    boxed,
     clip,
     fold,
     hang,
@@ -185,7 +186,7 @@ class Asking:
         self._put("plan", [_Option("", labels[mode], partial(self._go_on, mode)) for mode in modes])
         heading = [(styled(BOLD, MAGENTA), "Carry out this plan?")]
         how = f"{self._how_to_pick()} · or type what to change"
-        return panels.boxed([heading, *self._list(self._options, how)], MAGENTA)
+        return boxed([heading, *self._list(self._options, how)], MAGENTA)
 
     def _approval_rows(self, approval: Approval, view: View, room: int) -> list[Line]:
         columns, pages = self._stage.screen.width, self._pages
@@ -228,7 +229,7 @@ class Asking:
         ways = [f"{key} allows" for key in stage.keymap.labels("approve")[:1] if not self.draft_was_cut]
         ways += [self._how_to_pick(), f"or a letter, {stage.keymap.label('send')}", "other text steers"]
         rows = [clip(heading, stage.screen.width - 2), *detail, *self._list(self._options, " · ".join(ways))]
-        return panels.boxed(rows, YELLOW)
+        return boxed(rows, YELLOW)
 
     def _how_to_pick(self) -> str:
         return f"{self._stage.keymap.label('down')}, {self._stage.keymap.label('send')} picks"

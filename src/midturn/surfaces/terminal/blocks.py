@@ -23,6 +23,7 @@ from midturn.surfaces.terminal.lines import (
     clip,
     fold,
     hang,
+    last_drawn,
     paragraph,
     split,
     styled,
@@ -165,8 +166,7 @@ def _output(
     if not text:
         return []
     lines = text.split("\n", most)[:most] if head else text.rsplit("\n", most)[-most:]
-    # Of a line that a progress bar has drawn over and over, the last drawing counts.
-    shown = [[(style, "".join(split(line.rstrip("\r").rpartition("\r")[2][:2000])))] for line in lines]
+    shown = [[(style, last_drawn(line))] for line in lines]
     room = columns - 4
     rows = [row for line in shown for row in (islice(wrap(line, room), 4) if head else [clip(line, room)])]
     if left_out := text.count("\n") + 1 - len(lines):

@@ -8,11 +8,10 @@ import anyio
 from msgspec.structs import replace
 
 from midturn.surfaces.slash.console import Choice
-from midturn.surfaces.terminal.lines import BOLD, CYAN, DIM, INDENT, YELLOW, Line, clip, hang, styled, width, wrap
+from midturn.surfaces.terminal.lines import BOLD, CYAN, DIM, INDENT, YELLOW, Line, boxed, clip, styled, width, wrap
 from midturn.surfaces.text import one_line
 
 MENU_ROWS = 8
-BAR: Line = [(YELLOW, "▌ ")]
 
 
 class Menu:
@@ -73,9 +72,7 @@ class Dialog:
 
     def heading(self, columns: int) -> list[Line]:
         how = "Space ticks one." if self.several else "Type to filter." if self.menu else "Type y or n, then Enter."
-        return list(
-            hang(wrap([(styled(BOLD, YELLOW), one_line(self.title)), (DIM, f"  {how}")], columns - 2), BAR, BAR)
-        )
+        return boxed(wrap([(styled(BOLD, YELLOW), one_line(self.title)), (DIM, f"  {how}")], columns - 2), YELLOW)
 
     def rows(self, columns: int, most: int) -> list[Line]:
         if not (menu := self.menu):

@@ -55,7 +55,7 @@ class Editor:
         await in_thread(importlib.import_module, "midturn.surfaces.terminal.editing")
         _ = self._full
 
-    def set(self, text: str = "") -> None:
+    def set(self, text: str) -> None:
         """Replace everything. The editor's own undo brings it back."""
         if text.count("\n") >= RECALL_LINES or len(text) > RECALL_CHARACTERS:
             text = self._fold(text)

@@ -35,6 +35,11 @@ def split(text: str) -> list[str]:
     return plain(text).expandtabs(4).split("\n")
 
 
+def last_drawn(line: str) -> str:
+    """Of a line of output that a progress bar has drawn over and over, the last drawing, ready to go into a span."""
+    return "".join(split(line.rstrip("\r").rpartition("\r")[2][:2000]))
+
+
 def width(text: str) -> int:
     return len(text) if text.isascii() else sum(map(_cells, text))
 
@@ -106,6 +111,10 @@ def hang(rows: Iterable[Line], first: Line, rest: Line | None = None) -> Iterato
     rest = [("", " " * width_of(first))] if rest is None else rest
     for number, row in enumerate(rows):
         yield [*(rest if number else first), *row]
+
+
+def boxed(rows: Iterable[Line], colour: str) -> list[Line]:
+    return [[(colour, "▌ "), *row] for row in rows]
 
 
 def paragraph(text: str, columns: int, style: str = "", mark: Line = INDENT) -> Iterator[Line]:

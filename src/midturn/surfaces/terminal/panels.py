@@ -22,11 +22,11 @@ from midturn.surfaces.terminal.lines import (
     RED,
     YELLOW,
     Line,
+    boxed,
     clip,
     fold,
-    hang,
+    last_drawn,
     paragraph,
-    split,
     styled,
     width_of,
 )
@@ -75,7 +75,7 @@ def _running(each: Running, folder: str, columns: int, spare: int) -> Iterator[L
     most = min(spare, blocks.OUTPUT_LINES if (each.foreground or own) and not agent else 1)
     if most and each.output.strip():
         for line in each.output.rstrip().rsplit("\n", most)[-most:]:
-            yield clip([*blocks.GUTTER, (DIM, "".join(split(line.rstrip("\r").rpartition("\r")[2])))], columns)
+            yield clip([*blocks.GUTTER, (DIM, last_drawn(line))], columns)
 
 
 def activity(view: View, seconds: float | None) -> list[Line]:
@@ -105,13 +105,13 @@ def users_pending(view: View) -> list[Message]:
 
 def pending(view: View, columns: int) -> list[Line]:
     messages = users_pending(view)
-    rows = [clip([*INDENT, *pending_line(message)], columns) for message in messages[-MOST_PENDING:]]
+    rows = [clip([*INDENT, *_pending_line(message)], columns) for message in messages[-MOST_PENDING:]]
     if len(messages) > MOST_PENDING:
         rows[0] = [*INDENT, (DIM, f"… {len(messages) - MOST_PENDING + 1} earlier: /queue")]
     return rows
 
 
-def pending_line(message: Message) -> Line:
+def _pending_line(message: Message) -> Line:
     label = (YELLOW if message.parked else DIM, f"↳ {wording.waiting(message)}: ")
     return [label, ("", one_line(mentions.typed(message)))]
 
@@ -161,7 +161,3 @@ def status(view: View, mode: str | None, hints: list[str], columns: int) -> Line
             facts.pop()
         else:
             return clip([*clip(left, max(columns - width_of(right) - 2, columns // 2)), ("", "  "), *right], columns)
-
-
-def boxed(rows: list[Line], colour: str) -> list[Line]:
-    return list(hang(rows, [(colour, "▌ ")], [(colour, "▌ ")]))

@@ -35,13 +35,14 @@ class Screen:
         self.lent = True
         """Whether another program has the terminal."""
         self.drained = Signal()
+        self.after_gap = False
+        """Whether the last line printed was blank."""
         self._input, self._output = input, output
         self._colour = not os.environ.get("NO_COLOR")
         self._cooked = termios.tcgetattr(input)
         self._kitty = False
         self._unsent = bytearray()
         self._printed: list[Line] = []
-        self._after_gap = False
         self._live: list[Line] = []
         self._cursor = (0, 0)
         self._stale = True
@@ -99,15 +100,11 @@ class Screen:
     def backlog(self) -> int:
         return len(self._printed)
 
-    @property
-    def after_gap(self) -> bool:
-        return self._after_gap
-
     def print(self, line: Line) -> None:
         """Add a line to the scrollback, with the next frame."""
-        if line or not self._after_gap:
+        if line or not self.after_gap:
             self._printed.append(line)
-        self._after_gap = line == GAP
+        self.after_gap = line == GAP
 
     def draw(self, live: list[Line], cursor: tuple[int, int]) -> None:
         """Make a frame of the lines printed since the last one, and these rows below them."""
