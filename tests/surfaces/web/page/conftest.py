@@ -91,16 +91,33 @@ def browser():
         yield it
 
 
+@pytest.fixture(scope="package")
+def profile(browser):
+    """A new one takes longer than most tests do, so a test's first page opens in this. A blank tab keeps it warm."""
+    with contextlib.closing(browser.new_context()) as context:
+        context.new_page()
+        yield context
+
+
 @pytest.fixture
-def visit(browser, serve, shared):
+def visit(browser, profile, serve, shared):
     """Opens the page, and fails on an uncaught error, a breach of its policy or a request to anywhere else."""
     faults = []
     with contextlib.ExitStack() as stack:
+        stack.callback(lambda: [page.close() for page in profile.pages[1:]])
 
         def open_page(server, session=None, *, token=True, **options):
-            context = stack.enter_context(contextlib.closing(browser.new_context(**options)))
-            context.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
+            def check(request):
+                if not request.url.startswith(server.url):
+                    faults.append(request.url)
+
+            fresh = options or profile.pages[1:]
+            context = stack.enter_context(contextlib.closing(browser.new_context(**options))) if fresh else profile
+            context.on("request", check)
+            stack.callback(context.remove_listener, "request", check)
             page = context.new_page()
+            everything = {"origin": server.url, "storageTypes": "all"}
+            context.new_cdp_session(page).send("Storage.clearDataForOrigin", everything)
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
             address = [f"token={server.token}"] * token + ([f"session={session.id}"] if session else [])
