@@ -50,7 +50,8 @@ def test_a_path_is_completed_and_its_file_attached(start, server, tmp_path):
     terminal = start()
     terminal.press("read @note")
     terminal.wait_for("› src/my notes.txt")
-    terminal.submit(TAB + "and @shot.png please")
+    terminal.submit("", TAB)
+    terminal.submit("and @shot.png please")
     request = server.wait_for_request(1)
     assert request.count('@"src/my notes.txt" and') == request.count("\nTHE CONTENT\n") == 1
     assert base64.b64encode(PNG) in request.raw
