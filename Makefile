@@ -7,10 +7,10 @@ run: .venv/.run
 	@$(BIN)/midturn $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 proof: .venv/.dev
-	$(BIN)/pytest -n 3 --long tests/proof tests/nodes/test_chaos.py tests/workspace/test_undo*.py tests/workspace/test_checkpoints.py $(ARGS)
+	$(BIN)/pytest -n 3 --long -m proof $(ARGS)
 
 test-live: .venv/.dev
 	$(BIN)/pytest -m live -v -s tests/live $(ARGS)

@@ -1,5 +1,7 @@
 import contextlib
 import functools
+import gc
+import itertools
 import os
 import shutil
 import signal
@@ -67,15 +69,27 @@ def bubblewrap():
         pytest.skip("bubblewrap is not installed, or user namespaces are refused")
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """pytest's own factory lists all that it has made, each time."""
+    parent = tmp_path_factory.mktemp("homes")
+
+    def make(number):
+        (path := parent / str(number)).mkdir(0o700)
+        return path
+
+    return map(make, itertools.count())
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(homes, monkeypatch):
     """Every test has a MIDTURN_HOME and a HOME of its own, and sees none of the developer's models."""
     for name in os.environ:
         if name.startswith((*MODEL_VARIABLES, "MIDTURN_STORE", "PG", "XDG_", "SSH_")):
             monkeypatch.delenv(name)
-    path = tmp_path_factory.mktemp("home")
+    path = next(homes)
     monkeypatch.setenv("MIDTURN_HOME", str(path))
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("user")))
+    monkeypatch.setenv("HOME", str(next(homes)))
     return path
 
 
@@ -95,8 +109,18 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the proofs in full, and not a sample of each")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.parent.name == "proof" or item.get_closest_marker("long") or "long" in item.fixturenames:
+            item.add_marker("proof")
+        if "browser" in item.fixturenames:  # on one worker, so that one browser starts
+            item.add_marker(pytest.mark.xdist_group("browser"))
     if not config.getoption("long"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
     if promise := config.getoption("promise"):
         items[:] = [item for item in items if promise in promises_of(item.function.__doc__)]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all the SDKs that the tests import

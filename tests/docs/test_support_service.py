@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from support.model_server import Gate, Reply, call
 from support.mypy_check import assert_passes_mypy
@@ -71,6 +72,7 @@ def test_a_steered_refund_waits_across_a_restart_and_is_paid_once(server, home, 
         ]
 
 
+@pytest.mark.xdist_group("mypy")
 def test_it_is_short_typed_and_uses_only_public_names():
     text = EXAMPLE.read_text()
     assert text.count("\n") < 150 and "from midturn." not in text and "._" not in text

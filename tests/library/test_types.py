@@ -178,6 +178,7 @@ def test_a_schema_is_never_fetched():
     assert result.reason == "error" and "not in it" in result.detail
 
 
+@pytest.mark.xdist_group("mypy")
 def test_run_sync_imports_no_pydantic_and_mypy_knows_the_types(tmp_path):
     (tmp_path / "program.py").write_text(
         """

@@ -38,7 +38,7 @@ def git_url_of(checkout):
 @pytest.mark.parametrize("source", [wheel_of, pytest.param(git_url_of, marks=pytest.mark.git)])
 def test_an_installed_copy_does_the_main_job(checkout, server, home, tmp_path, source):
     target = tmp_path / "installed"
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", target, source(checkout)], check=True)
+    subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "--target", target, source(checkout)], check=True)
     shutil.rmtree(checkout)
     assert (target / "midturn/py.typed").exists() and (target / "midturn/surfaces/web/static/index.html").exists()
 

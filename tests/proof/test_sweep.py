@@ -1,4 +1,4 @@
-"""Every action at every scheduling point."""
+"""Every action at every scheduling point, or in the short run at every third."""
 
 import asyncio
 import contextlib
@@ -20,23 +20,28 @@ from support.model_server import WIRES, ModelServer
 ACTIONS = ["steer", "follow_up", "stop", "question", "close", "hand_over"]
 
 
+@pytest.fixture
+def stride(long):
+    return 1 if long else 3
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(("wire", "turn", "action"), sampled(WIRES, TURNS, ACTIONS))
-async def test_every_cut_point(wire, turn, action, monkeypatch):
+async def test_every_cut_point(wire, turn, action, monkeypatch, stride):
     """S1, M2, H1, H2, O1: the server also fails the test if a request breaks its wire's rules."""
     monkeypatch.setattr(Pace, "is_due", lambda _: True)  # a point after each event, though they come in one packet
     script, task = TURNS[turn]
     with ModelServer(script) as server:
-        runs = await sweep(lambda: agent_for(server, wire), task, actions=[action])
+        runs = await sweep(lambda: agent_for(server, wire), task, actions=[action], stride=stride)
     print(runs, "runs")
-    assert runs > 50
+    assert runs * stride > 50
 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     "action", ["stop", *(pytest.param(each, marks=pytest.mark.long) for each in ("steer", "close"))]
 )
-async def test_every_cut_point_of_a_real_command(action, tmp_path):
+async def test_every_cut_point_of_a_real_command(action, tmp_path, stride):
     """S3, H2"""
 
     def make_agent():
@@ -45,7 +50,7 @@ async def test_every_cut_point_of_a_real_command(action, tmp_path):
         agent._setup = dataclasses.replace(agent._setup, resources=[supervisor.attach])
         return agent
 
-    assert await sweep(make_agent, "go", actions=[action]) > 15
+    assert await sweep(make_agent, "go", actions=[action], stride=stride) * stride > 15
 
 
 async def test_the_sweep_names_the_point_at_which_an_action_of_yours_fails():

@@ -28,7 +28,7 @@ import pyte
 from support.replies import PATIENCE
 
 ENTER, TAB, ESC, BACKSPACE = "\r", "\t", "\x1b", "\x7f"
-UP, DOWN, RIGHT, LEFT, SHIFT_TAB = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\x1b[Z"
+UP, DOWN, SHIFT_TAB = "\x1b[A", "\x1b[B", "\x1b[Z"
 
 _FRAME_END = b"\x1b[?2026l"
 _KITTY = re.compile(rb"\x1b\[[<>?]\d*u")

@@ -139,7 +139,7 @@ async def test_nothing_outlives_a_killed_agent(bubblewrap, server, home, folder,
 
 @pytest.mark.git
 @pytest.mark.timeout(600)
-def test_it_all_holds_for_root_and_for_an_ordinary_user(bubblewrap, tmp_path):
+def test_it_all_holds_for_root_and_for_an_ordinary_user(bubblewrap, tmp_path, long):
     """B2, B3, B4, B5, B6, B7: these tests again, as whichever of the two is not running them now."""
     id = "0" if os.getuid() else "1000"
     other = ["bwrap", "--unshare-user", "--uid", id, "--gid", id, "--dev-bind", "/", "/"]
@@ -149,7 +149,7 @@ def test_it_all_holds_for_root_and_for_an_ordinary_user(bubblewrap, tmp_path):
     ).returncode:
         pytest.skip("user namespaces cannot be nested here")
     tests = [
-        Path(__file__).parent,
+        Path(__file__).parent if long else Path(__file__).with_name("test_confinement.py"),
         "-k",
         "not ordinary_user and not doctor",
         "--basetemp",
