@@ -40,7 +40,7 @@ async def test_later_commands_wait_behind_it(reading):
     await asyncio.sleep(0)
     gate.open()
     assert (await later)[-1] and ((await sending).typed, (await sending).text) == ("see @it", "see @it FILE")
-    assert [message.text for message in session.pending() + session.messages()] == ["second", "third"]
+    assert [message.text for message in session.messages() + session.pending()] == ["second", "third"]
 
 
 async def test_a_stop_does_not_wait_and_the_sender_is_told(reading):

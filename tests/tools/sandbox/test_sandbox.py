@@ -1,6 +1,7 @@
 """When a call is confined, what happens where none can be, and control inside the sandbox."""
 
 import asyncio
+import gc
 import os
 import shlex
 import shutil
@@ -118,6 +119,7 @@ async def test_closing_leaves_nothing(bubblewrap, open_box, gate, tmp_path, monk
     """O1"""
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    gc.collect()  # or an earlier test's file might be closed meanwhile
     me, tasks = psutil.Process(), len(asyncio.all_tasks())
     before = set(me.children(recursive=True)), me.num_fds()
     async with open_box() as box:
