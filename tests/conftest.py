@@ -15,6 +15,8 @@ from support.postgres import Postgres, why_not
 from support.promises import promises_of
 
 MODEL_VARIABLES = ("OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "OPENROUTER_", "GEMINI_", "MODEL")
+SLOW_TO_START = {"browser", "editors"}
+"""The tests that use one of these fixtures share a worker, so that it is made once."""
 
 
 # A run in the background, or under nohup, ignores these, and so would every program that a test starts.
@@ -72,10 +74,9 @@ def bubblewrap():
 @pytest.fixture(scope="session")
 def homes(tmp_path_factory):
     """pytest's own factory lists all that it has made, each time."""
-    parent = tmp_path_factory.mktemp("homes")
 
     def make(number):
-        (path := parent / str(number)).mkdir(0o700)
+        (path := tmp_path_factory.getbasetemp() / f"home-{number}").mkdir(0o700)
         return path
 
     return map(make, itertools.count())
@@ -114,8 +115,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.parent.name == "proof" or item.get_closest_marker("long") or "long" in item.fixturenames:
             item.add_marker("proof")
-        if "browser" in item.fixturenames:  # on one worker, so that one browser starts
-            item.add_marker(pytest.mark.xdist_group("browser"))
+        for name in SLOW_TO_START & {*item.fixturenames}:
+            item.add_marker(pytest.mark.xdist_group(name))
     if not config.getoption("long"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
     if promise := config.getoption("promise"):

@@ -16,6 +16,8 @@ from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, Functi
 
 from midturn.models.pydantic_ai import PydanticAIModel
 
+pytestmark = pytest.mark.xdist_group("sdks")  # they take seconds to import
+
 
 @pytest.fixture
 async def served(wire):

@@ -37,6 +37,7 @@ class Editor:
         self.id = None
         self.frames = []
         """Every message from the agent, in order, as it was on the wire."""
+        self._forgotten = set()
         self._arrival = threading.Condition()
         self._permissions = queue.Queue()
         self._stack = contextlib.ExitStack()
@@ -65,7 +66,7 @@ class Editor:
     # What the SDK calls
 
     def _observe(self, event):
-        if event.direction == "incoming":
+        if event.direction == "incoming" and event.message.get("params", {}).get("sessionId") not in self._forgotten:
             if event.message.get("method") == "session/update":
                 schema.SessionNotification.model_validate(event.message["params"])  # an invalid one is never seen
             with self._arrival:
@@ -96,6 +97,12 @@ class Editor:
             self.call("load_session", session_id=id, **where)
         self.id = id or self.call("new_session", **where).session_id
         return self
+
+    def start_over(self):
+        """Close the session, and forget it."""
+        self.call("close_session", session_id=self.id)
+        self._forgotten.add(self.id)
+        self.frames, self._permissions = [], queue.Queue()
 
     def prompt(self, *blocks):
         """A future of the response."""

@@ -11,6 +11,8 @@ from midturn.core.types.messages import Call, Image, Prompt, Result, Step, Text
 from support.model_requests import ask, converse
 from support.model_server import ModelServer, Reply, Think, call
 
+pytestmark = pytest.mark.xdist_group("sdks")  # they take seconds to import
+
 
 def official_type(wire):
     if wire == "messages":

@@ -24,14 +24,14 @@ server.run()
 
 
 @pytest.mark.git
-def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_path):
+def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, join, tmp_path):
     (tmp_path / "a.txt").write_text("one\ntwo\nthree")
     server.script += [
         call("read_file", path="a.txt"),
         call("edit_file", path="a.txt", old_string="two", new_string="2"),
         call("write_file", path="new.txt", content="fresh\n"),
     ]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("edit")
     asked = editor.permission()
     [diff] = asked.call.content
@@ -59,10 +59,10 @@ def test_an_edit_is_a_diff_when_asked_about_and_when_done(server, start, tmp_pat
 
 
 @pytest.mark.git
-def test_with_unsure_files_undo_only_lists_and_a_second_command_names_that_plan(server, start, tmp_path):
+def test_with_unsure_files_undo_only_lists_and_a_second_command_names_that_plan(server, join, tmp_path):
     """U3, U4"""
     server.script += [call("bash", command="sleep 60", background=True)]
-    editor = start("--yes").open()
+    editor = join("--yes")
     editor.run("go")
 
     def listed(command, *made):
@@ -78,10 +78,10 @@ def test_with_unsure_files_undo_only_lists_and_a_second_command_names_that_plan(
     assert (tmp_path / "mine").exists() and not (tmp_path / "one file").exists()
 
 
-def test_only_an_offered_yes_approves(server, start, tmp_path):
+def test_only_an_offered_yes_approves(server, join, tmp_path):
     """A1"""
     server.script += [call("bash", command="touch made") for _ in range(3)]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("go")
     editor.permission().choose("reject_once")
     editor.permission().outcome.set_result(schema.AllowedOutcome(outcome="selected", option_id="sure"))
@@ -91,10 +91,10 @@ def test_only_an_offered_yes_approves(server, start, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def test_a_dismissed_request_stops_the_turn_before_another_step(server, start, tmp_path):
+def test_a_dismissed_request_stops_the_turn_before_another_step(server, join, tmp_path):
     """S1, A1"""
     server.script += [call("bash", command="touch made")]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("go")
     editor.permission().dismiss()
     assert stop_reason(prompt) == "cancelled"
@@ -124,9 +124,9 @@ def test_hanging_up_answers_no_approval(server, start, tmp_path):
     assert len(server.requests) == 1 and not (tmp_path / "made").exists()
 
 
-def test_a_subagents_call_has_a_card_while_it_asks(server, start, tmp_path):
+def test_a_subagents_call_has_a_card_while_it_asks(server, join, tmp_path):
     server.script += [call("sub_agent", prompt="make it", description="maker"), call("bash", command="touch made")]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("go")
     asked = editor.permission()
     assert asked.call.title == "subagent 1 (maker): touch made"
@@ -135,19 +135,19 @@ def test_a_subagents_call_has_a_card_while_it_asks(server, start, tmp_path):
     assert [card["status"] for card in editor.cards()] == ["completed", "completed"]
 
 
-def test_output_stays_text(server, start):
+def test_output_stays_text(server, join):
     """A3"""
     server.script += [Reply("\x1b[2Jhi\x07", call("bash", command=r"printf '```\n![x](y)\033[31m red'"))]
-    editor = start("--yes").open()
+    editor = join("--yes")
     editor.run("go")
     shown = editor.cards()[0]["content"][0]["content"]["text"]
     assert shown.startswith("````\n```\n![x](y) red") and shown.endswith("\n````")
     assert editor.text() == "hiALL-DONE"
 
 
-def test_plan_mode_denies_changes(server, start, tmp_path):
+def test_plan_mode_denies_changes(server, join, tmp_path):
     server.script += [call("write_file", path="made", content="")]
-    editor = start("--yes").open()
+    editor = join("--yes")
     editor.call("set_session_mode", session_id=editor.id, mode_id="plan")
     editor.run("go")
     assert [update["currentModeId"] for update in editor.updates("current_mode_update")] == ["plan"]

@@ -6,9 +6,9 @@ from support.model_server import Finish, Gate, HttpError, Reply, Think, call
 from support.processes import ShellGate, alive, run_midturn
 
 
-def test_a_turn_streams_thinking_and_text_and_then_answers(server, start):
+def test_a_turn_streams_thinking_and_text_and_then_answers(server, join):
     server.script += [Reply(Think("hm"), "Hello ", gate := Gate(), "there.")]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("hi")
     editor.see("Hello ")
     gate.open()
@@ -17,10 +17,10 @@ def test_a_turn_streams_thinking_and_text_and_then_answers(server, start):
     assert editor.updates("user_message_chunk") == []
 
 
-def test_a_second_prompt_is_a_steer_and_both_end_together(server, start):
+def test_a_second_prompt_is_a_steer_and_both_end_together(server, join):
     """T1"""
     server.script += [Reply("Going left", Gate()), "Going right"]
-    editor = start().open()
+    editor = join()
     first = editor.prompt("walk")
     editor.see("Going left")
     assert editor.run("no, right") == stop_reason(first) == "end_turn"
@@ -47,11 +47,11 @@ def test_the_steering_method_says_what_it_did(server, start):
         editor.call("ext_method", "session/other", {})
 
 
-def test_a_prompt_right_after_a_cancel_neither_revives_the_old_one_nor_is_cancelled(server, start, tmp_path):
+def test_a_prompt_right_after_a_cancel_neither_revives_the_old_one_nor_is_cancelled(server, join, tmp_path):
     """S2: this is how Zed sends a message in mid-turn."""
     gate = ShellGate(tmp_path)
     server.script += [call("bash", command=f"trap '' TERM; {gate.hold}"), "Second answer"]
-    editor = start("--yes").open()
+    editor = join("--yes")
     first = editor.prompt("one")
     shell = gate.wait()
     editor.cancel()
@@ -60,11 +60,11 @@ def test_a_prompt_right_after_a_cancel_neither_revives_the_old_one_nor_is_cancel
     assert stop_reason(second) == "end_turn" and editor.text() == "Second answer"
 
 
-def test_the_last_updates_come_before_the_cancelled_answer(server, start, tmp_path):
+def test_the_last_updates_come_before_the_cancelled_answer(server, join, tmp_path):
     """S3, H3"""
     gate = ShellGate(tmp_path)
     server.script += [call("bash", command=f"echo so$((1+1))far; {gate.hold}")]
-    editor = start("--yes").open()
+    editor = join("--yes")
     prompt = editor.prompt("go")
     editor.see("so2far")
     editor.cancel()
@@ -74,17 +74,17 @@ def test_the_last_updates_come_before_the_cancelled_answer(server, start, tmp_pa
     assert card["status"] == "failed" and "so2far" in str(card["content"])
 
 
-def test_a_cancel_with_nothing_to_stop_spares_the_next_prompt(start):
+def test_a_cancel_with_nothing_to_stop_spares_the_next_prompt(join):
     """S2"""
-    editor = start().open()
+    editor = join()
     editor.cancel()
     assert editor.run("hi") == "end_turn"
 
 
-def test_cancelling_the_request_stops_the_turn(server, start):
+def test_cancelling_the_request_stops_the_turn(server, join):
     """S1"""
     server.script += [Reply("Working", Gate())]
-    editor = start().open()
+    editor = join()
     prompt = editor.prompt("go")
     editor.see("Working")
     prompt.cancel()
@@ -92,11 +92,11 @@ def test_cancelling_the_request_stops_the_turn(server, start):
     assert editor.run("again") == "end_turn"
 
 
-def test_a_prompt_stays_open_for_a_job_that_a_steer_moved_aside(server, start, tmp_path):
+def test_a_prompt_stays_open_for_a_job_that_a_steer_moved_aside(server, join, tmp_path):
     """T2, S4"""
     gate = ShellGate(tmp_path)
     server.script += [call("bash", command=gate.hold), "Noted."]
-    editor = start("--yes").open()
+    editor = join("--yes")
     prompt = editor.prompt("build")
     shell = gate.wait()
     editor.steer("also lint")
@@ -109,10 +109,10 @@ def test_a_prompt_stays_open_for_a_job_that_a_steer_moved_aside(server, start, t
     assert editor.cards()[0]["status"] == "failed"
 
 
-def test_parked_messages_are_shown_and_can_be_taken_back(server, start):
+def test_parked_messages_are_shown_and_can_be_taken_back(server, join):
     """S6, M3"""
     server.script += [Reply("Working", Gate())]
-    editor = start().open()
+    editor = join()
     first = editor.prompt("go")
     editor.see("Working")
     queued = editor.prompt("/queue then tidy up")
@@ -124,10 +124,10 @@ def test_parked_messages_are_shown_and_can_be_taken_back(server, start):
     assert server.requests[-1].number == 2 and server.requests[-1].count("tidy") == 0
 
 
-def test_a_side_question_outlives_a_cancel_of_the_turn_but_not_the_next(server, start):
+def test_a_side_question_outlives_a_cancel_of_the_turn_but_not_the_next(server, join):
     """Q2"""
     server.script += [Reply("Working", Gate()), Reply(answering := Gate())]
-    editor = start().open()
+    editor = join()
     turn = editor.prompt("go")
     editor.see("Working")
     question = editor.prompt("/btw why?")
@@ -165,8 +165,8 @@ def test_another_shell_steers_and_stops_the_editors_session(server, start, tmp_p
     assert stop_reason(prompt) == "cancelled"
 
 
-def test_mentions_and_images_reach_the_model(server, start):
-    editor = start().open()
+def test_mentions_and_images_reach_the_model(server, join):
+    editor = join()
     editor.run(
         "compare",
         {"type": "resource_link", "name": "a b.py", "uri": "file:///src/a%20b.py"},
