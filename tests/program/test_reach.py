@@ -5,6 +5,10 @@ import signal
 import socket
 import stat
 
+import pytest
+
+from midturn import cli
+from midturn.subcommands import reach
 from support.model_server import Gate, Reply, call
 from support.processes import PATIENCE
 
@@ -98,3 +102,20 @@ def test_a_dropped_connection_ends_neither_its_turn_nor_its_question(live, serve
     server.wait_for_request(2)
     gate.open()
     assert program.wait() == 0 and '"answer":"SIDE"' in program.stdout and '"reason":"done"' in program.stdout
+
+
+def test_ctrl_c_closes_a_question_whose_id_ask_has_not_yet_heard(live, server, monkeypatch):
+    server.script += [Reply(answering := Gate())]
+    request = reach.Connection.request
+
+    def interrupted(connection, command):
+        receipt = request(connection, command)
+        if command["type"] == "ask":
+            answering.wait()
+            raise KeyboardInterrupt
+        return receipt
+
+    monkeypatch.setattr(reach.Connection, "request", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        reach.main(cli.parse(["ask", "--session", live().id, "why?"]))
+    assert server.requests[0].hung_up.wait(10)

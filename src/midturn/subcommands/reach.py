@@ -69,8 +69,9 @@ def _resume(connection: Connection, args: Namespace) -> None:
 
 def _ask(connection: Connection, args: Namespace) -> None:
     connection.request({"type": "watch"})
-    id = connection.request({"type": "ask", "text": " ".join(args.text)})["id"]
+    id = None  # until it is known, this question is whichever is open, since it replaces any other
     try:
+        id = connection.request({"type": "ask", "text": " ".join(args.text)})["id"]
         question = _answer(connection, id, _ignore if args.json else _write)
     except KeyboardInterrupt:
         _close_question(connection, id)
@@ -103,7 +104,7 @@ def _answer(connection: Connection, id: str, show: Callable[[str], None]) -> dic
     raise Closed(f"Session {connection.id} closed before the side question was answered.")
 
 
-def _close_question(connection: Connection, id: str) -> None:
+def _close_question(connection: Connection, id: str | None) -> None:
     with contextlib.suppress(MidturnError):
         connection.request({"type": "close_question", "id": id})
 
