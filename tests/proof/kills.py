@@ -31,10 +31,10 @@ def receipts(program, command):
     return [receipt for receipt in printed(program, "receipt") if receipt["command"] == command]
 
 
-def working_in(folder):
+def working_in(*folders):
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.cwd() == str(folder):
+            if process.cwd() in map(str, folders):
                 yield process
 
 

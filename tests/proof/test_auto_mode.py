@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from proof.kills import dawdle, kill_9, seeds
+from proof.kills import dawdle, kill_9, seeds, working_in
 from proof.turns import first_reply, strided
 
 from midturn import MemoryStore, coding_agent
@@ -71,7 +71,7 @@ async def test_every_cut_point_in_auto_mode(action, stride, network, new_folder,
 
     runs = await sweep(make_agent, "go", actions=[action], store=store, stride=stride)
     print(runs, "runs")
-    assert runs * stride > 100
+    assert runs * stride > 100 and not list(working_in(*folders))
 
     for folder, journal in zip(folders, store.journals.values(), strict=True):
         records, lookups = codec.decode(bytes(journal))[0], [url for url in network.lookups if f"{folder.name}." in url]

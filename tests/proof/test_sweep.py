@@ -7,6 +7,7 @@ import os
 import re
 
 import pytest
+from proof.kills import working_in
 from proof.turns import TURNS, agent_for, sampled
 
 from midturn import Agent, Steering
@@ -45,12 +46,13 @@ async def test_every_cut_point_of_a_real_command(action, tmp_path, stride):
     """S3, H2"""
 
     def make_agent():
-        supervisor, model = Supervisor(), ScriptedModel(call("bash", command="echo begun; (setsid sleep 600 &)"))
+        supervisor, model = Supervisor(), ScriptedModel(call("bash", command="echo begun; (setsid sleep 30 &)"))
         agent = Agent(model, tools=[bash_tool(supervisor)], steering=Steering(min_elapsed_ms=0), folder=tmp_path)
         agent._setup = dataclasses.replace(agent._setup, resources=[supervisor.attach])
         return agent
 
     assert await sweep(make_agent, "go", actions=[action], stride=stride) * stride > 15
+    assert not list(working_in(tmp_path))  # one that has escaped is no longer a child, so the sweep does not count it
 
 
 async def test_the_sweep_names_the_point_at_which_an_action_of_yours_fails():
