@@ -11,7 +11,7 @@ import pytest
 from midturn.core.base.errors import ModelError
 from midturn.core.types.messages import Call, Prompt, Result, Step, text_in
 from midturn.core.types.model import Draft
-from midturn.models import Price, Provider, resolve
+from midturn.models import Price, Provider, client, resolve
 from support.model_requests import DONE, ask, held, request
 from support.model_server import Drop, Endless, Finish, Gate, HttpError, ModelServer, Raw, Reply
 from support.wire_writers import sse
@@ -34,6 +34,23 @@ async def test_models_share_one_connection_until_the_last_release(wire):
             await ask(first)
         assert [sent.connection for sent in server.requests] == [1, 1, 1]
         assert (sockets_to(server), asyncio.all_tasks()) == ([], tasks)
+
+
+async def test_a_crowd_of_streams_loses_nothing_and_leaves_few_connections(monkeypatch):
+    monkeypatch.setattr(client, "CROWD", 2)
+    monkeypatch.setattr(client, "MOST_IDLE", 3)
+    gates = [Gate() for _ in range(8)]
+    with ModelServer([Reply("one ", gate, "two ", "three") for gate in gates]) as server:
+        async with held(server.model()) as model, asyncio.TaskGroup() as tasks:
+            replies = [tasks.create_task(ask(model)) for _ in gates]
+            for gate in gates:
+                await gate.reached
+            for gate in gates:
+                gate.open()
+            await asyncio.wait(replies)
+            assert 0 < len(sockets_to(server)) <= 3
+        assert {text_in(reply.result()[1].parts()) for reply in replies} == {"one two three"}
+        assert sockets_to(server) == []
 
 
 async def test_a_kept_connection_that_is_found_dead_is_replaced_once():

@@ -12,7 +12,7 @@ from proof.turns import TURNS, agent_for, sampled
 
 from midturn import Agent, Steering
 from midturn.core.base import leases
-from midturn.models.pace import Pace
+from midturn.core.base.pace import Pace
 from midturn.testing import ScriptedModel, call, sweep
 from midturn.tools.processes.supervisor import Supervisor
 from midturn.tools.shell import bash_tool

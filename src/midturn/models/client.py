@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import ssl
@@ -17,9 +18,9 @@ import httpx2
 import msgspec
 
 from midturn.core.base.errors import ModelError
+from midturn.core.base.pace import LONGEST_RUN, Pace, give_way
 from midturn.core.types.model import Finish
 from midturn.models import failures
-from midturn.models.pace import LONGEST_RUN, Pace
 from midturn.models.providers import Endpoint
 
 STALL_TIMEOUT = 300.0
@@ -27,13 +28,14 @@ CONNECT_TIMEOUT = 15.0
 LINGER = 0.1
 """Seconds to wait for a body to end after its final event. Only then can its connection be used again."""
 KEEP_ALIVE = 90.0
+MOST_IDLE = 32
 LARGEST_EVENT = 64 << 20
 LARGEST_ERROR = 64 << 10
 LARGEST_LISTING = 16 << 20
 WRITE_SIZE = 256 << 10
 
 CROWD = 16
-REST_PER_STREAM = 0.001
+REST_PER_STREAM = 0.002
 """A read costs several times what the event in it does. With more than `CROWD` streams open, each rests this long for
 every further one after it has had to wait, so that its events come in batches and the loop stays free for commands."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
@@ -49,21 +51,26 @@ class Reader(Protocol):
 
 
 class Client:
-    """A pool of connections. It is httpx's bare transport, which keeps no cookies and follows no redirect."""
+    """Connections, on httpx's bare transport, which keeps no cookies and follows no redirect.
+
+    Each request has a transport to itself: one looks at all of its connections whenever a request begins or ends.
+    """
 
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks: it may read the system's certificates and proxy settings."""
-        self._streams = 0
+        self._busy: set[httpx2.AsyncHTTPTransport] = set()
         for module in _LOADED_ON_FIRST_USE:
             importlib.import_module(module)
         try:
             url = httpx2.URL(endpoint.base_url)
-            self._transport = httpx2.AsyncHTTPTransport(
+            self._new_transport = functools.partial(
+                httpx2.AsyncHTTPTransport,
                 # Plain HTTP never uses the context, so it is spared the loading of certificates.
                 verify=_tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 proxy=None if endpoint.is_local else _proxy_for(url),
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=KEEP_ALIVE),
+                limits=httpx2.Limits(keepalive_expiry=KEEP_ALIVE),
             )
+            self._idle = [self._new_transport()]
         except (httpx2.InvalidURL, ValueError, ImportError, OSError) as error:
             raise ModelError(
                 f"Cannot connect to {endpoint.address} ({failures.quote(endpoint, str(error))}). "
@@ -71,7 +78,8 @@ class Client:
             ) from None
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        for transport in (*self._idle, *self._busy):
+            await transport.aclose()
 
     async def stream(
         self,
@@ -85,18 +93,13 @@ class Client:
         """Post `body` and feed the answer's events to `reader`, until it has a finish. Raises `ModelError`."""
         stall = endpoint.settings.stall_timeout or STALL_TIMEOUT
         try:
-            response = await self._post(url, headers, _Body(body), stall)
-            self._streams += 1
-            try:
+            async with self._answer_to(_post(url, headers, _Body(body), stall)) as response:
                 if response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower():
                     on_accepted()
                     await _read_events(endpoint, response, reader, self._rest)
                 else:
                     text = (await _read_start(response, LARGEST_ERROR)).decode(errors="replace")
                     raise failures.from_response(endpoint, response.status_code, response.headers, text)
-            finally:
-                self._streams -= 1
-                await response.aclose()
         except httpx2.RequestError as error:
             if reader.finish is None:  # else the reply is whole, and only what trails it was lost
                 raise _explain(endpoint, error, stall) from None
@@ -106,42 +109,53 @@ class Client:
     async def get_json(self, url: str, headers: dict[str, str]) -> Any:
         """What is at `url`, or None if there is no JSON to be had."""
         try:
-            response = await self._transport.handle_async_request(httpx2.Request("GET", url, headers=headers))
-            try:
+            async with self._answer_to(httpx2.Request("GET", url, headers=headers)) as response:
                 body = await _read_start(response, LARGEST_LISTING)
-            finally:
-                await response.aclose()
             return msgspec.json.decode(body) if response.is_success else None
         except (httpx2.RequestError, msgspec.DecodeError, UnicodeError, RecursionError):
             return None
 
     def _rest(self) -> float:
-        return max(self._streams - CROWD, 0) * REST_PER_STREAM
+        return max(len(self._busy) - CROWD, 0) * REST_PER_STREAM
 
-    async def _post(self, url: str, headers: dict[str, str], body: _Body, stall: float) -> httpx2.Response:
+    @contextlib.asynccontextmanager
+    async def _answer_to(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
+        transport = self._idle.pop() if self._idle else self._new_transport()
+        self._busy.add(transport)
+        try:
+            async with contextlib.aclosing(await self._send(transport, request)) as response:
+                response.request = request
+                yield response
+        finally:
+            self._busy.remove(transport)
+            self._idle.append(transport)
+            if len(self._idle) > MOST_IDLE:
+                with anyio.CancelScope(shield=True):
+                    await self._idle.pop(0).aclose()
+
+    async def _send(self, transport: httpx2.AsyncHTTPTransport, request: httpx2.Request) -> httpx2.Response:
         reused = True
 
         async def trace(event: str, _: object) -> None:
             nonlocal reused
             reused = reused and not event.endswith("connect_tcp.started")
+            if event.endswith("receive_response_headers.started") and self._rest():
+                await give_way()  # to the requests that have yet to go out
 
-        timeouts = httpx2.Timeout(stall, connect=min(stall, CONNECT_TIMEOUT)).as_dict()
-        request = httpx2.Request(
-            "POST",
-            url,
-            headers={**headers, "content-length": str(body.length)},
-            content=body,
-            extensions={"timeout": timeouts, "trace": trace},
-        )
+        request.extensions["trace"] = trace
         try:
-            response = await self._transport.handle_async_request(request)
+            return await transport.handle_async_request(request)
         except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
             if not reused:
                 raise
             # A server may close an idle connection just as it is being used again. That is no failure of the service.
-            response = await self._transport.handle_async_request(request)
-        response.request = request
-        return response
+            return await transport.handle_async_request(request)
+
+
+def _post(url: str, headers: dict[str, str], body: _Body, stall: float) -> httpx2.Request:
+    timeouts = httpx2.Timeout(stall, connect=min(stall, CONNECT_TIMEOUT)).as_dict()
+    headers = {**headers, "content-length": str(body.length)}
+    return httpx2.Request("POST", url, headers=headers, content=body, extensions={"timeout": timeouts})
 
 
 class _Body:
@@ -169,12 +183,12 @@ async def _read_events(
         try:
             async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
                 if event.data and not (reader.over or failure):
+                    if time.monotonic() - last > LONGEST_RUN and (seconds := rest()):
+                        await give_way(seconds)
+                        pace = Pace()
                     failure = _feed(endpoint, reader, event)
                     if reader.over or failure:
                         lingering.deadline = anyio.current_time() + LINGER
-                    elif time.monotonic() - last > LONGEST_RUN and (seconds := rest()):
-                        await anyio.sleep(seconds)
-                        pace = Pace()
                 if pace.is_due():
                     await pace.yield_()
                 last = time.monotonic()

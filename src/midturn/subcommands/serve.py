@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
+import gc
 import os
 import re
 import resource
@@ -29,6 +30,8 @@ OPEN_FILES = 65_536
 """A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes."""
 IDLE_SECONDS = 900
 """A session that is let go loses its MCP servers and its socket, so one that somebody works with should stay."""
+YOUNG_OBJECTS = 50_000
+"""Between two collections. At Python's 700, what is merely in flight ages, and sets off a search of all sessions."""
 
 
 def main(args: argparse.Namespace) -> int:
@@ -37,6 +40,7 @@ def main(args: argparse.Namespace) -> int:
     if not re.fullmatch(r"[!-~]*", given):
         raise SetupError("MIDTURN_TOKEN must be ASCII with no spaces, to fit in a header. Change it, or unset it.")
     _allow_files(OPEN_FILES)
+    gc.set_threshold(YOUNG_OBJECTS)
     url = os.environ.pop("MIDTURN_STORE", "").strip()
     if not (url := args.store or url):
         return process.run(_serve(args, given, None))

@@ -90,9 +90,8 @@ class _FileLog:
     def __init__(self, path: Path, descriptor: int, *, new: bool) -> None:
         self.outputs: Path | None = path.with_suffix("")
         self._path = path
-        self._file = os.fdopen(descriptor, "r+b", buffering=0)
         self._new = new
-        self._size = os.fstat(descriptor).st_size
+        self._use(descriptor)
         self._busy = threading.Lock()
         with contextlib.suppress(OSError):  # only a courtesy to a second process: the lock is what counts
             path.with_suffix(".pid").write_text(str(os.getpid()))
@@ -128,12 +127,16 @@ class _FileLog:
                 self._path.with_suffix(".pid").unlink()
             self._file.close()
 
+    def _use(self, descriptor: int) -> None:
+        self._file, self._opened = os.fdopen(descriptor, "r+b", buffering=0), os.fstat(descriptor)
+        self._size: int = self._opened.st_size
+
     def _in_place(self) -> bool:
         try:
             there = self._path.stat()
         except FileNotFoundError:
             return False
-        return there.st_size >= self._size and os.path.samestat(there, os.fstat(self._file.fileno()))
+        return there.st_size >= self._size and os.path.samestat(there, self._opened)
 
     def _start_anew(self) -> None:
         """Whatever has taken the journal's place is set aside, unless another process has opened it meanwhile."""
@@ -146,7 +149,8 @@ class _FileLog:
         descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
         _lock(descriptor)
         self._file.close()
-        self._file, self._size, self._new = os.fdopen(descriptor, "r+b", buffering=0), 0, True
+        self._new = True
+        self._use(descriptor)
 
 
 def _lock(descriptor: int) -> bool:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
-from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
-from midturn.core.base.errors import Invalid, MidturnError, Unavailable
+from midturn.core.base.errors import Invalid, Unavailable
+from midturn.core.base.pace import give_way
 from midturn.core.base.threads import in_thread
 from midturn.core.session import commands
 from midturn.core.session.opening import Opening
-from midturn.core.types.events import Event
 from midturn.core.types.store import Listing
 from midturn.nodes.following import follow
 from midturn.nodes.node import Node
@@ -23,6 +21,7 @@ from midturn.nodes.peers import Query
 from midturn.surfaces.web import markdown
 from midturn.surfaces.web.access import Caller
 from midturn.surfaces.web.answers import answer, converted, read_fields
+from midturn.surfaces.web.stream import event_stream
 
 Handler = Callable[[Caller], Awaitable[Response]]
 Routes = dict[str, dict[str, Handler]]
@@ -85,7 +84,10 @@ def command(kind: str, named_in_path: list[str]) -> Handler:
         in_path = {name: caller.request.path_params[name] for name in named_in_path}
         given = commands.parse(await read_fields(caller.request) | in_path | {"type": kind})
         id = await caller.session()
-        return answer(await caller.node.execute(id, await caller.own(id, given)))
+        receipt = await caller.node.execute(id, await caller.own(id, given))
+        if isinstance(given, commands.Send):
+            await give_way()  # in a burst, the models hear first
+        return answer(receipt)
 
     return handle
 
@@ -157,15 +159,7 @@ async def _events(caller: Caller) -> Response:
     await caller.node.view(id)  # so that a session out of reach is an error, not an empty stream
     if request.method == "HEAD":
         return Response(media_type="text/event-stream")
-    return EventSourceResponse(_frames(follow(caller.node, id, after, snapshots=query.snapshots)), sep="\n")
-
-
-async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[bytes]:
-    # The session may be deleted, or a relayed one's process may die. Its stream then ends, as when a session closes.
-    with contextlib.suppress(MidturnError):
-        async with contextlib.aclosing(events):
-            async for event in events:
-                yield b"id: %d\ndata: %b\n\n" % (event.seq, msgspec.json.encode(event))
+    return event_stream(follow(caller.node, id, after, snapshots=query.snapshots))
 
 
 async def _health(caller: Caller) -> Response:
