@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from midturn.core.base.threads import in_thread
 from midturn.core.types.hooks import Hooks, StepInfo
-from midturn.core.types.messages import Result, Step
+from midturn.core.types.messages import Entry, Result, Step
 from midturn.core.types.tool import ToolContext
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ _FILE_TOOLS = ("read_file", "write_file", "edit_file")
 
 
 def hooks(folder: Path, hidden: Hidden, from_start: Callable[[], Sequence[Instruction]]) -> Hooks:
-    told: dict[str, set[str]] = {}
-    """The headings in each session's history."""
+    told: dict[str, dict[str, int]] = {}
+    """The headings in each session's history, each with the place where it was last seen."""
 
     def due(context: ToolContext) -> list[Instruction]:
         from midturn.tools.files import locate
@@ -40,14 +41,22 @@ def hooks(folder: Path, hidden: Hidden, from_start: Callable[[], Sequence[Instru
         found = await in_thread(due, context)
         if not (new := [each for each in found if each.heading not in told.get(context.session_id, ())]):
             return None
-        told.setdefault(context.session_id, set()).update(each.heading for each in new)
+        told.setdefault(context.session_id, {}).update((each.heading, 0) for each in new)
         heading = "[Follow these instructions for this part of the project.]"
         return "\n\n".join([result.text, heading, *(each.framed() for each in new)])
 
     async def prepare_step(step: StepInfo) -> None:
         """Compaction and undo take results away, and then the instructions are due again."""
-        if headings := told.get(step.session_id):
-            texts = [result.text for entry in step.history if isinstance(entry, Step) for result in entry.results]
-            headings -= {heading for heading in headings if not any(heading in text for text in texts)}
+        history, places = step.history, told.get(step.session_id, {})
+        for heading, last in list(places.items()):
+            likely_first = chain([last] if last < len(history) else [], reversed(range(len(history))))
+            if (place := next((at for at in likely_first if _tells(history[at], heading)), None)) is None:
+                del places[heading]
+            else:
+                places[heading] = place
 
     return Hooks(after_call=after_call, prepare_step=prepare_step)
+
+
+def _tells(entry: Entry, heading: str) -> bool:
+    return isinstance(entry, Step) and any(heading in result.text for result in entry.results)
