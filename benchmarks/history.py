@@ -59,7 +59,7 @@ def measure(steps):
             number, sent = len(requests) + 1, terminal.submit(text)
             request, seen = place.server.wait_for_request(number), len(terminal.output)
             terminal.wait_for(lambda: terminal.output.count(b"more", seen) > 50)
-            request.raw = request.__dict__["body"] = None  # the benchmark's own memory
+            request.raw = request.body["messages"] = None  # or the server would free them during the next steer
             return ms_since(sent, request.began)
 
         with terminal_in(place, "-c") as terminal:
@@ -89,5 +89,7 @@ def main():
     show("5,000 steps: -c against an empty start", long["-c"] / long["empty"], "x", 2)
     for name in ("stop", "steer"):
         show(f"5,000 steps: {name} against 50", long[name] / short[name], "x", 2)
-    for name in ("-c", "stop", "steer", "MB"):
-        show(f"50,000 steps: {name.replace('MB', 'memory')} against 5,000", longest[name] / long[name], "x", 10)
+    show("50,000 steps: stop against 50", longest["stop"] / short["stop"], "x", 2)
+    show("50,000 steps: steer against 50", longest["steer"] / short["steer"], "x", 4)
+    for name, label in (("-c", "-c"), ("MB", "memory")):
+        show(f"50,000 steps: {label} against 5,000", longest[name] / long[name], "x", 10)

@@ -1,5 +1,9 @@
-"""one server with 200 sessions, each streaming 20 deltas a second, steered one after another"""
+"""one server with 200 sessions, each streaming 20 deltas a second to a viewer, steered one by one and all at once"""
 
+import contextlib
+import json
+import selectors
+import threading
 import time
 from statistics import median
 
@@ -9,34 +13,71 @@ from support.model_server import Endless
 from support.served import Served
 
 SESSIONS = 200
+BURSTS = 5
+
+
+def steer(served, model, sessions, label):
+    """All at once. Each one's time until its request."""
+    texts = [f"{label} for {session.id}" for session in sessions]
+    bodies = [json.dumps({"text": text}).encode() for text in texts]
+    seen, sent = len(model.requests), {}
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(served.connect()) for _ in sessions]
+        for session, connection, text, body in zip(sessions, connections, texts, bodies, strict=True):
+            sent[text] = time.monotonic()
+            connection.sendall(served.head(f"POST /api{session.path}/messages", f"content-length: {len(body)}") + body)
+        model.wait_for_request(seen + len(sessions))
+        assert all(connection.recv(4096).startswith(b"HTTP/1.1 200") for connection in connections)
+    arrived = {request.last_user_text.splitlines()[-1]: request.arrived for request in model.requests[seen:]}
+    return [ms_since(sent[text], arrived[text]) for text in texts]
+
+
+@contextlib.contextmanager
+def watching(served, sessions):
+    def read():
+        while not done.wait(0.05):
+            for key, _ in selector.select(0):
+                key.fileobj.recv(1 << 20)
+
+    done = threading.Event()
+    with contextlib.ExitStack() as stack, selectors.DefaultSelector() as selector:
+        for session in sessions:
+            viewer = stack.enter_context(served.raw(f"GET /api{session.path}/events?snapshots=true"))
+            selector.register(viewer, selectors.EVENT_READ)
+        (reader := threading.Thread(target=read)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            reader.join()
+
+
+def after(seconds, measure, *args):
+    time.sleep(seconds)
+    return measure(*args)
 
 
 def main():
     with rig(lambda _: Endless(every=0.05)) as place, Served("--yes", env=place.env, cwd=place.folder) as served:
-        model = place.server
-
-        def ms_to_request(session, text):
-            number, sent = len(model.requests) + 1, time.monotonic()
-            session.send(text)
-            request = model.wait_for_request(number)
-            assert request.last_user_text.endswith(text), "a steer was lost"
-            return ms_since(sent, request.arrived)
-
-        lone = served.session()
-        alone = median([ms_to_request(lone, f"steer {n}") for n in range(31)][1:])
+        model, process, lone = place.server, served.process, served.session()
+        alone = median(after(0.2, steer, served, model, [lone], f"steer {n}")[0] for n in range(21))
         lone.post("/stop")
-        before = served.process.memory_info().rss
+        before = process.memory_info().rss
         sessions = [served.session() for _ in range(SESSIONS)]
-        for session in sessions:
-            ms_to_request(session, "go")
-        time.sleep(2)
-        times = [ms_to_request(session, f"steer {session.id}") for session in sessions]
-        delivered = sum(not session.view()["pending"] for session in sessions)
+        with watching(served, sessions):
+            steer(served, model, sessions, "start")
+            busy = after(2, process.cpu_percent, 4)
+            one_by_one = [after(0.01, steer, served, model, [session], "alone")[0] for session in sessions]
+            slowest = median(max(after(2, steer, served, model, sessions, f"burst {n}")) for n in range(BURSTS))
+        lost = sum(len(session.view()["pending"]) for session in sessions)
         for session in sessions:
             session.post("/stop")
-        idle = served.process.memory_info().rss - before
+        idle = process.memory_info().rss - before
+    show("only streaming, share of a core", busy, "%", 50)
     show("steer to request, a lone session, median", alone, "ms")
-    show("steer to request, 200 sessions, median", median(times), "ms")
-    show("steer to request, 200 sessions, 99th percentile", p99(times), "ms", max(10 * alone, 100))
-    show("steers lost", SESSIONS - delivered, "", 0)
+    show("one by one, median", median(one_by_one), "ms")
+    show("one by one, 99th percentile", p99(one_by_one), "ms", max(10 * alone, 100))
+    show("all at once, the slowest", slowest, "ms")
+    show("against a lone steer", slowest / alone, "x", 100)
+    show("steers lost", lost, "", 0)
     show("memory of a session, idle after its turn", idle / SESSIONS / 1e6, "MB", 1)

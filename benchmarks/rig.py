@@ -11,6 +11,7 @@ from support.model_server import KEY, MODEL, ModelServer
 from support.terminal import BACKSPACE, Terminal
 
 PROVIDER = "bench"
+FIRST_KEY = "Z"
 _FRESH = itertools.count(0x4E00)
 
 
@@ -33,14 +34,14 @@ def terminal_in(rig, *args):
     began = time.monotonic()
     with Terminal("--yes", *args, env=rig.env, cwd=rig.folder, ready=False) as terminal:
         terminal.wait_for(lambda: MODEL.encode() in terminal.output)
-        echo_ms(terminal)
+        echo_ms(terminal, FIRST_KEY)
         terminal.ready_ms = ms_since(began)
         yield terminal
 
 
-def echo_ms(terminal):
+def echo_ms(terminal, key=None):
     """Each call types a character that has not been on the screen before, and erases it."""
-    key, seen = chr(next(_FRESH)), len(terminal.output)
+    key, seen = key or chr(next(_FRESH)), len(terminal.output)
     pressed = terminal.press(key)
     terminal.wait_for(lambda: terminal.output.find(key.encode(), seen) >= 0)
     took = ms_since(pressed)

@@ -31,11 +31,17 @@ class Served(Program):
         assert response.status_code == 200, response.text
         return response.json()
 
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+
+    def head(self, line, *headers):
+        lines = [f"{line} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.token}", *headers, ""]
+        return "".join(f"{each}\r\n" for each in lines).encode()
+
     def raw(self, line, *headers):
         """A connection on which a request's head has been sent, and from which nothing is read."""
-        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
-        head = [f"{line} HTTP/1.1", "host: localhost", f"authorization: Bearer {self.token}", *headers]
-        connection.sendall("".join(f"{each}\r\n" for each in [*head, ""]).encode())
+        connection = self.connect()
+        connection.sendall(self.head(line, *headers))
         return connection
 
     def session(self, id=None):
