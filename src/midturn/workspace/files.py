@@ -41,10 +41,7 @@ def state_folder(folder: Path) -> Path:
 
     real = Path(os.path.realpath(folder))
     return (
-        paths.data_folder() / "folders" / f"{printable(real.name)[:40]}-{hashlib.sha256(bytes(real)).hexdigest()[:16]}"
+        paths.data_folder()
+        / "folders"
+        / f"{paths.printable(real.name)[:40]}-{hashlib.sha256(bytes(real)).hexdigest()[:16]}"
     )
-
-
-def printable(path: Path | str) -> str:
-    """A path as valid Unicode, whatever bytes it has."""
-    return os.fsencode(path).decode(errors="backslashreplace")

@@ -11,13 +11,14 @@ from pathlib import Path
 import anyio
 
 from midturn.core.base.errors import Invalid, MidturnError, TooLarge
+from midturn.core.base.paths import printable
 from midturn.core.base.threads import in_thread
 from midturn.core.types.hooks import Hooks
 from midturn.core.types.images import MAX_IMAGE_BYTES, image_type
 from midturn.core.types.messages import Image, Message
 from midturn.core.types.setup import Expanded
 from midturn.tools.editing.names import listing
-from midturn.workspace.files import printable, read_start
+from midturn.workspace.files import read_start
 
 MAX_FILES = 20
 MAX_TEXT_BYTES = 96 << 10

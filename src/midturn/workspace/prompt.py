@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from midturn.core.base.paths import printable
 from midturn.workspace import survey
-from midturn.workspace.files import printable
 
 if TYPE_CHECKING:
     from midturn.workspace.guidance.instructions import Instruction

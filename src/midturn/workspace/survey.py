@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import anyio
 
+from midturn.core.base.paths import printable
 from midturn.core.base.threads import in_thread, in_thread_to_the_end
 from midturn.tools.processes.supervisor import find_program
-from midturn.workspace.files import printable, read_start
+from midturn.workspace.files import read_start
 
 MAX_NAMES = 40
 MAX_CHANGES = 15

@@ -94,6 +94,10 @@ class ModelError(MidturnError):
         self.retry_after = retry_after
 
 
+BY_CODE = {kind.code: kind for kind in globals().values() if isinstance(kind, type) and issubclass(kind, MidturnError)}
+"""To raise again what another process has reported."""
+
+
 def describe(error: BaseException) -> str:
     """One line about any exception: ours speak for themselves, and others need their type."""
     while isinstance(error, BaseExceptionGroup):

@@ -1,4 +1,4 @@
-"""Where midturn keeps things: all under `MIDTURN_HOME` if it is set, else in the platform's folders."""
+"""Paths. midturn keeps its things under `MIDTURN_HOME` if that is set, else in the platform's folders."""
 
 from __future__ import annotations
 
@@ -16,6 +16,11 @@ def data_folder() -> Path:
 
 def cache_folder() -> Path:
     return home / "cache" if (home := _home()) else _platform("user_cache_path")
+
+
+def printable(path: Path | str) -> str:
+    """A path as valid Unicode, whatever bytes it has."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _home() -> Path | None:

@@ -17,8 +17,7 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from midturn.core.base import errors
-from midturn.core.base.errors import Conflict, MidturnError, Unavailable, describe
+from midturn.core.base.errors import BY_CODE, Conflict, MidturnError, Unavailable, describe
 from midturn.core.base.ids import new_session_id
 from midturn.core.session import commands
 from midturn.core.session.commands import Command, Receipt
@@ -40,7 +39,6 @@ BETWEEN_BATCHES_SECONDS = 0.04
 BATCH_BYTES = 1024 * 1024
 
 _LOOKS = ("events", "look", "diff")
-_ERRORS = {k.code: k for k in vars(errors).values() if isinstance(k, type) and issubclass(k, MidturnError)}
 
 
 class _Answer(Struct):
@@ -83,7 +81,7 @@ class Distant:
         if answer.code == "moved":
             raise Moved(self._id)
         if answer.code:
-            raise _ERRORS.get(answer.code, MidturnError)(answer.message)
+            raise BY_CODE.get(answer.code, MidturnError)(answer.message)
         return msgspec.json.decode(answer.value, type=kind)
 
     async def _reply_to(self, request: Request) -> bytes | None:

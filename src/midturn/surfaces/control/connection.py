@@ -10,15 +10,12 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self
 
-from midturn.core.base import errors
-from midturn.core.base.errors import Closed, MidturnError, NotFound
+from midturn.core.base.errors import BY_CODE, Closed, MidturnError, NotFound
 from midturn.core.journal.file_store import FileStore
 from midturn.surfaces.control.address import socket_path
 
 PATIENCE_SECONDS = 5.0
 READ_BYTES = 64 * 1024
-
-_ERRORS = {k.code: k for k in vars(errors).values() if isinstance(k, type) and issubclass(k, MidturnError)}
 
 
 class Gone(MidturnError):
@@ -69,7 +66,7 @@ class Connection:
         for line in self.lines():
             reply: dict[str, Any] = json.loads(line)
             if reply["type"] == "error":
-                raise (_ERRORS | {Closed.code: _Closing}).get(reply["code"], MidturnError)(reply["message"])
+                raise (BY_CODE | {Closed.code: _Closing}).get(reply["code"], MidturnError)(reply["message"])
             if reply["type"] == "receipt":
                 del reply["type"], reply["ref"], reply["command"]
                 return reply

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from midturn.core.base.paths import printable
+
 MAX_LOOKED_AT = 5_000
 MAX_LISTED = 500
 
@@ -53,10 +55,6 @@ def listing(folder: Path) -> str:
     with os.scandir(folder) as entries:
         names = sorted(printable(entry.name) + "/" * os.path.isdir(entry) for entry in entries)
     return "\n".join(names[:MAX_LISTED] + [f"[And {len(names) - MAX_LISTED:,} more.]"] * (len(names) > MAX_LISTED))
-
-
-def printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def _look(name: str) -> str:

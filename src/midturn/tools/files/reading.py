@@ -11,6 +11,7 @@ from typing import Annotated, BinaryIO
 from msgspec import Meta
 
 from midturn.core.base.errors import ToolError
+from midturn.core.base.paths import printable
 from midturn.core.base.threads import in_thread
 from midturn.core.types.function import tool
 from midturn.core.types.images import image_type
@@ -52,7 +53,7 @@ def _read(context: ToolContext, path: str, offset: int, limit: int) -> tuple[Pat
     if real.is_dir():
         return real, None, f"{path} is a folder, with:\n{names.listing(real) or '(nothing)'}"
     if not real.exists():
-        raise missing(context, real, f"Paths start from {names.printable(str(context.folder))}.")
+        raise missing(context, real, f"Paths start from {printable(context.folder)}.")
     with disk.open_regular(real) as file:
         data = file.read(disk.MAX_BYTES + 1)
         if image := images.as_image(data):

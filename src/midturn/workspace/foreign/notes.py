@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from midturn.workspace.files import printable, read_start
+from midturn.core.base.paths import printable
+from midturn.workspace.files import read_start
 from midturn.workspace.foreign import places
 
 Table = dict[str, Any]

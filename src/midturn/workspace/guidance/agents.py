@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from midturn.workspace.files import printable
+from midturn.core.base.paths import printable
 from midturn.workspace.foreign import names
 from midturn.workspace.guidance.document import Document
 from midturn.workspace.guidance.reader import Reader

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from midturn.core.base.errors import Invalid
-from midturn.workspace.files import printable
+from midturn.core.base.paths import printable
 from midturn.workspace.guidance import skills, templates
 from midturn.workspace.guidance.document import Document
 from midturn.workspace.guidance.reader import Reader

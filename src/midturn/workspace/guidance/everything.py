@@ -6,7 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from midturn.workspace.files import printable, write_private
+from midturn.core.base.paths import printable
+from midturn.workspace.files import write_private
 from midturn.workspace.guidance import agents, commands, instructions, skills
 from midturn.workspace.guidance.reader import Reader, trusted_file
 

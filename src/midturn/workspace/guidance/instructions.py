@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from midturn.core.base import paths
-from midturn.workspace.files import printable
+from midturn.core.base.paths import printable
 from midturn.workspace.foreign import places
 from midturn.workspace.guidance.reader import Reader
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from midturn.core.base import threads
 from midturn.core.base.errors import ToolError
+from midturn.core.base.paths import printable
 from midturn.core.types.function import tool
 from midturn.core.types.tool import Tool
-from midturn.workspace.files import printable
 from midturn.workspace.guidance import templates
 from midturn.workspace.guidance.document import Document
 from midturn.workspace.guidance.reader import Reader

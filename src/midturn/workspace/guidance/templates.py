@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from midturn.workspace.files import printable
+from midturn.core.base.paths import printable
 from midturn.workspace.guidance.document import Document
 
 _ARGUMENT = r"\$ARGUMENTS\[\d+\]|\$\{\w+\}|\$\d+|\$[A-Za-z_]\w*"
