@@ -9,6 +9,8 @@ from benchmarks.rig import FIRST_KEY, echo_ms, ms_since, rig, terminal_in
 from support.terminal import Terminal
 
 ROUNDS = 15
+HALF_OF_CODEX = 1.25
+"""Codex took 2.5 times as long to start as the bare prompt, on the machine of docs/performance.md."""
 BARE = "import prompt_toolkit; prompt_toolkit.prompt('READY ')"
 
 
@@ -33,6 +35,6 @@ def main():
     bare, start, request = map(median, zip(*rounds, strict=True))
     show("a bare prompt is ready", bare, "ms")
     show("midturn is ready", start, "ms")
-    show("against the bare prompt", start / bare, "x", 1.5)
+    show("against the bare prompt", start / bare, "x", HALF_OF_CODEX)
     show("Enter to the first request", request, "ms")
     show("against the bare prompt's start", request / bare, "x", 0.1)

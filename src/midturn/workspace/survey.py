@@ -77,7 +77,7 @@ async def _status(folder: Path) -> str | None:
     """A repository's config can name programs for git to run, such as a filter or a file monitor. So git is given a
     stand-in for `.git`, which has the real one's index, refs and objects, and neither its config nor its hooks.
     """
-    repository, git = await in_thread(lambda: (_repository(folder), find_program("git")))
+    repository, git = await in_thread(_find, folder)
     if not repository or not git:
         return None
     command = [git, "--no-optional-locks", *(part for setting in _SETTINGS for part in ("-c", setting)), *_STATUS]
@@ -92,6 +92,11 @@ async def _status(folder: Path) -> str | None:
         return None
     lines = done.stdout.decode(errors="backslashreplace").splitlines()
     return None if done.returncode else "\n".join(_first(lines, MAX_CHANGES))
+
+
+def _find(folder: Path) -> tuple[_Repository | None, str | None]:
+    _ = anyio.TemporaryDirectory, anyio.run_process  # they are imported on first use: here, and not on the loop
+    return _repository(folder), find_program("git")
 
 
 def _furnish(stand_in: Path, repository: _Repository) -> None:

@@ -22,7 +22,8 @@ GAP: Line = []
 INDENT: Line = [("", "  ")]
 
 # Where a row may end: after spaces, and between the characters of scripts that are written without spaces.
-_WORD = re.compile(r" +|[^ \u2e80-\ud7ff\uf900-\uffef]+|.[，。、；：！？）」』】》]*")
+_WORD = r" +|[^ \u2e80-\ud7ff\uf900-\uffef]+|.[，。、；：！？）」』】》]*"
+"""It takes milliseconds to compile, so that waits for its first use."""
 _PLAIN = re.compile("[ -~\xa0-\xff\u2010-\u2027\u2030-\u205e\u2190-\u25ff\u2700-\u28ff]")
 
 
@@ -127,7 +128,7 @@ def _words(line: Line) -> Iterator[Line]:
     """A change of style does not end a word: a comma stays with the code span before it."""
     word: Line = []
     for style, text in line:
-        for number, piece in enumerate(_WORD.findall(text)):
+        for number, piece in enumerate(re.findall(_WORD, text)):
             if word and (number or piece.isspace() or word[-1][1].isspace()):
                 yield word
                 word = []
