@@ -16,7 +16,7 @@ SESSIONS = 200
 BURSTS = 5
 
 
-def steer(served, model, sessions, label):
+def steer(served, model, sessions, label, on_last=lambda: None):
     """All at once. Each one's time until its request."""
     texts = [f"{label} for {session.id}" for session in sessions]
     bodies = [json.dumps({"text": text}).encode() for text in texts]
@@ -27,6 +27,7 @@ def steer(served, model, sessions, label):
             sent[text] = time.monotonic()
             connection.sendall(served.head(f"POST /api{session.path}/messages", f"content-length: {len(body)}") + body)
         model.wait_for_request(seen + len(sessions))
+        on_last()
         assert all(connection.recv(4096).startswith(b"HTTP/1.1 200") for connection in connections)
     arrived = {request.last_user_text.splitlines()[-1]: request.arrived for request in model.requests[seen:]}
     return [ms_since(sent[text], arrived[text]) for text in texts]
@@ -52,6 +53,18 @@ def watching(served, sessions):
             reader.join()
 
 
+def burst(served, model, sessions, label):
+    """The slowest steer, and the processor time that the server's event loop took for each."""
+
+    def used_ms():
+        loop = next(thread for thread in served.process.threads() if thread.id == served.process.pid)
+        return 1000 * (loop.user_time + loop.system_time)
+
+    marks = [used_ms()]
+    times = steer(served, model, sessions, label, lambda: marks.append(used_ms()))
+    return max(times), (marks[1] - marks[0]) / len(sessions)
+
+
 def after(seconds, measure, *args):
     time.sleep(seconds)
     return measure(*args)
@@ -68,16 +81,19 @@ def main():
             steer(served, model, sessions, "start")
             busy = after(2, process.cpu_percent, 4)
             one_by_one = [after(0.01, steer, served, model, [session], "alone")[0] for session in sessions]
-            slowest = median(max(after(2, steer, served, model, sessions, f"burst {n}")) for n in range(BURSTS))
+            bursts = [after(2, burst, served, model, sessions, f"burst {n}") for n in range(BURSTS)]
         lost = sum(len(session.view()["pending"]) for session in sessions)
         for session in sessions:
             session.post("/stop")
         idle = process.memory_info().rss - before
+    slowest, each = map(median, zip(*bursts, strict=True))
     show("only streaming, share of a core", busy, "%", 50)
     show("steer to request, a lone session, median", alone, "ms")
     show("one by one, median", median(one_by_one), "ms")
     show("one by one, 99th percentile", p99(one_by_one), "ms", max(10 * alone, 100))
     show("all at once, the slowest", slowest, "ms")
     show("against a lone steer", slowest / alone, "x", 100)
+    show("the event loop's processor time for each of them", each, "ms")
+    show("for all of them, against a lone steer", SESSIONS * each / alone, "x")
     show("steers lost", lost, "", 0)
     show("memory of a session, idle after its turn", idle / SESSIONS / 1e6, "MB", 1)
