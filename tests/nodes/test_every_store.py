@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from midturn import Agent, Conflict, NotFound
+from midturn import Agent, Conflict, MemoryStore, NotFound, StorageError
 from midturn.core.journal import views
 from midturn.testing import Gate, ScriptedModel, call, sweep
 from support.sessions import instant
@@ -33,6 +33,25 @@ async def test_a_store_lists_reads_and_deletes(any_store):
     assert not listed()
     with pytest.raises(NotFound):
         store.read("a")
+
+
+@pytest.mark.parametrize("has", ["", "list", "delete", "list read", "list delete"])
+async def test_a_store_that_inherits_nothing_is_used_for_what_it_has_and_told_what_it_lacks(has):
+    inner = MemoryStore()
+    store = type("Mine", (), {name: getattr(inner, name) for name in ("open", *has.split())})()
+
+    def unless_it_has(name):
+        lacks = pytest.raises(StorageError, match=f"Mine cannot {name}")
+        return contextlib.nullcontext() if name in has else lacks
+
+    async with Agent(ScriptedModel(), store=store).pool() as pool:
+        session = await pool.session()
+        await session.run("hello")
+        with unless_it_has("list"):
+            assert [found.id for found in await pool.sessions()] == [session.id]
+        with unless_it_has("delete"):
+            await pool.delete(session.id)
+    assert bool(inner.journals) == ("delete" not in has)
 
 
 def test_a_session_has_one_owner_and_an_unknown_one_has_none(any_store):

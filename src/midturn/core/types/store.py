@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from msgspec import Struct
 
@@ -67,14 +68,17 @@ class Store(Protocol):
         raise StorageError(f"{type(self).__name__} cannot delete a session. Give it a `delete` method.")
 
 
-class _OnlyOpens(Store):
+class _Completed:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def open(self, id: str, *, create: bool) -> Log:
-        return self._store.open(id, create=create)
+    def __getattr__(self, name: str) -> object:
+        # A store may be its own log, whose `read` is another thing. Only beside `list` is it taken for the store's.
+        own = None if name == "read" and not hasattr(self._store, "list") else getattr(self._store, name, None)
+        return own or partial(getattr(Store, name), self._store)
 
 
 def completed(store: Store) -> Store:
-    """A store that has only `open`, and does not inherit the rest, is given it."""
-    return store if hasattr(store, "list") and hasattr(store, "read") else _OnlyOpens(store)
+    """A store that does not inherit from `Store` is given the methods that it lacks."""
+    whole = all(hasattr(store, name) for name in ("read", "list", "delete"))
+    return store if whole else cast("Store", _Completed(store))
