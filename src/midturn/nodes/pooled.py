@@ -51,8 +51,7 @@ class PooledSession:
         images: Sequence[Image] = (),
         data: Mapping[str, Any] | None = None,
     ) -> Message:
-        data = None if data is None else checked_data(dict(data), "A message's data")
-        return await self._do(commands.Send(text, when, id, tuple(images), data=data, literal=True), Message)
+        return await self._do(commands.Send(text, when, id, tuple(images), data=_checked(data), literal=True), Message)
 
     async def steer(self, text: str, when: Literal["now", "step"] = "now", id: str | None = None) -> Message:
         return await self.send(text, when, id)
@@ -120,8 +119,8 @@ class PooledSession:
             return question.answer
         raise ModelError(question.error) if question.error else Cancelled("The side question was cancelled.")
 
-    async def share(self, question_id: str | None = None) -> Message:
-        return await self._do(commands.Share(question_id), Message)
+    async def share(self, question_id: str | None = None, *, data: Mapping[str, Any] | None = None) -> Message:
+        return await self._do(commands.Share(question_id, _checked(data)), Message)
 
     async def kill(self, job_id: int) -> bool:
         return await self._do(commands.Kill(job_id), bool, "killed")
@@ -137,8 +136,10 @@ class PooledSession:
     async def set_mode(self, mode: Mode) -> None:
         await self._do(commands.SetMode(mode), object)
 
-    async def accept_plan(self, mode: Literal["ask", "auto"] = "ask") -> Message:
-        return await self._do(commands.AcceptPlan(mode), Message)
+    async def accept_plan(
+        self, mode: Literal["ask", "auto"] = "ask", *, data: Mapping[str, Any] | None = None
+    ) -> Message:
+        return await self._do(commands.AcceptPlan(mode, _checked(data)), Message)
 
     async def rename(self, title: str) -> None:
         await self._do(commands.Rename(title), object)
@@ -246,6 +247,10 @@ class PooledSession:
             return State(self.id, records), records[-1].seq if records else 0
 
         return await in_thread(fold)
+
+
+def _checked(data: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    return None if data is None else checked_data(dict(data), "A message's data")
 
 
 def _is_busy(state: State, jobs: bool) -> bool:

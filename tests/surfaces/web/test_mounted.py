@@ -77,6 +77,24 @@ async def test_nobody_puts_words_in_a_message_that_carries_anothers_data():
         assert (await boss.patch(f"{messages}/m", json={"text": "mine"})).json()["text"] == "mine"
 
 
+async def test_a_shared_answer_and_an_accepted_plan_carry_their_callers_data():
+    async with Agent(ScriptedModel()).pool() as pool, client(pool, "boss") as boss:
+        session = await pool.session((await boss.post("/sessions")).json()["id"])
+        at = f"/sessions/{session.id}"
+        await session.set_mode("plan")
+        await session.ask("why?")
+        question = (await next_event(session.events(), QuestionEnded)).question
+        for path in (f"/questions/{question.id}/share", "/plan/accept"):
+            await boss.post(at + path, headers={"x-user": "intern"})
+            await session.wait()
+        await session.set_mode("plan")
+        await session.run("plan again")
+        await boss.post(f"{at}/plan/accept", json={"data": {"user": "owner", "n": 1}})
+        await session.wait()
+        data = [message.data for message in await session.messages()]
+    assert data == [{"user": "intern"}, {"user": "intern"}, None, {"user": "boss", "n": 1}]
+
+
 @pytest.mark.parametrize("text", ["see @notes.txt", "/init"])
 async def test_a_message_reads_no_file_and_runs_no_command(tmp_path, text):
     (tmp_path / "notes.txt").write_text("PRIVATE")

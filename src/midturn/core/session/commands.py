@@ -19,7 +19,9 @@ MAX_BYTES = 32 * 1024 * 1024
 """Of one command in JSON."""
 
 
-class Command(Struct, tag=snake_case, forbid_unknown_fields=True):
+class Command(Struct, tag=snake_case, forbid_unknown_fields=True, omit_defaults=True):
+    """Defaults are left out of its JSON, since an owner of an earlier release refuses a field that it does not know."""
+
     async def run(self, session: Session) -> Receipt:
         raise NotImplementedError
 
@@ -113,9 +115,10 @@ class CloseQuestion(Command):
 
 class Share(Command):
     id: str | None = None
+    data: dict[str, Any] | None = None
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.share(self.id))
+        return msgspec.structs.asdict(await session.share(self.id, data=self.data))
 
 
 class Kill(Command):
@@ -158,9 +161,10 @@ class SetMode(Command):
 
 class AcceptPlan(Command):
     mode: Literal["ask", "auto"] = "ask"
+    data: dict[str, Any] | None = None
 
     async def run(self, session: Session) -> Receipt:
-        return msgspec.structs.asdict(await session.accept_plan(self.mode))
+        return msgspec.structs.asdict(await session.accept_plan(self.mode, data=self.data))
 
 
 class Rename(Command):

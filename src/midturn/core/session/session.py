@@ -214,10 +214,10 @@ class Session:
         """Cancel and dismiss the open side question. False if it is closed already."""
         return self._runtime.questions.close(id)
 
-    async def share(self, question_id: str | None = None) -> Message:
+    async def share(self, question_id: str | None = None, *, data: Mapping[str, Any] | None = None) -> Message:
         """Hand a side answer, by default the latest, to the main thread."""
         id, text = self._live.questions.to_share(question_id)
-        return await self.send(text, "step", id)
+        return await self.send(text, "step", id, data=data)
 
     # Jobs
 
@@ -268,11 +268,14 @@ class Session:
         """Go into plan mode, or back to the mode before it."""
         await self.set_mode("plan" if on else "auto" if self._runtime.top.state.auto else "ask")
 
-    async def accept_plan(self, mode: Literal["ask", "auto"] = "ask") -> Message:
+    async def accept_plan(
+        self, mode: Literal["ask", "auto"] = "ask", *, data: Mapping[str, Any] | None = None
+    ) -> Message:
         """Have the plan that the view shows as ready carried out, in that mode."""
         if not self._live.state.plan_ready or mode not in ("ask", "auto"):
             raise Conflict("There is no finished plan to go on with in that mode.")
-        id = self._runtime.inbox.post(notes.PLAN_ACCEPTED, refusable=True)
+        data = dict(data) if isinstance(data, Mapping) else data
+        id = self._runtime.inbox.accept(Message(id=new_id(), text=notes.PLAN_ACCEPTED, data=data))
         self._journal.append(ModeChanged(plan=False, auto=mode == "auto"))
         self._runtime.turns.advance()
         return await self._runtime.inbox.stored(id)

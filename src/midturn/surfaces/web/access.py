@@ -58,7 +58,7 @@ class Caller:
                     raise Forbidden("That message is somebody else's, and tools would take your words for theirs.")
         if isinstance(command, commands.Send | commands.Edit | commands.Ask) and self.folder is None:
             command = replace(command, literal=True)
-        if isinstance(command, commands.Send) and self.access.data:
+        if isinstance(command, commands.Send | commands.Share | commands.AcceptPlan) and self.access.data:
             command = replace(command, data={**(command.data or {}), **self.access.data})
         return command
 
