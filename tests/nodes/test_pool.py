@@ -7,7 +7,7 @@ import dataclasses
 
 import pytest
 
-from midturn import Agent, Closed, Conflict, Hooks, Invalid, NotFound, ToolContext, tool
+from midturn import Agent, Closed, Conflict, Hooks, Invalid, NotFound, ToolContext, coding_agent, tool
 from midturn.events import ApprovalAsked, CallEnded, Delivered, Opened, Record, TextDelta, TurnEnded, TurnStarted
 from midturn.nodes import node
 from midturn.testing import Gate, ScriptedModel, call, next_event
@@ -79,6 +79,31 @@ async def test_work_keeps_a_session_open(store):
         assert ((await busy.view()).status, slow.gate.cancelled) == ("working", False)
         assert await busy.stop()
         assert (await busy.wait()).reason == "stopped"
+
+
+async def test_jobs_are_listed_and_one_message_can_be_held_back(store):
+    slow = held()
+    async with Agent(ScriptedModel(call("slow")), tools=[slow], store=store).pool() as pool:
+        session = await pool.session()
+        await session.send("start")
+        await slow.gate.reached()
+        later = await session.edit((await session.follow_up("later")).id, parked=True)
+        moved = await session.background()
+        await session.wait()
+        assert await session.jobs() == moved and await session.pending() == [later] and later.parked
+        await session.close()
+        assert [job.outcome for job in await session.jobs()] == ["interrupted"]
+
+
+async def test_the_diff_is_the_same_once_the_session_is_only_stored(store, tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    model = ScriptedModel(call("write_file", path="notes.txt", content="new\n"))
+    async with coding_agent(folder, model=model, yes=True, store=store).pool() as pool:
+        session = await pool.session()
+        await session.run("write it")
+        assert "+new" in (diff := await session.diff())
+        await session.close()
+        assert await session.diff() == diff and not any(found.live for found in await pool.sessions())
 
 
 async def test_an_approval_waits_in_no_memory_and_its_call_then_runs_once(store):

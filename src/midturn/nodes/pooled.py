@@ -81,8 +81,10 @@ class PooledSession:
                 text, detail = notes.misfit(str(error)), runs.misfit(error)
         return replace(result, reason="error", cause="output", detail=detail)
 
-    async def edit(self, id: str, text: str | None = None, when: When | None = None) -> Message:
-        return await self._do(commands.Edit(id, text, when, literal=True), Message)
+    async def edit(
+        self, id: str, text: str | None = None, when: When | None = None, *, parked: bool | None = None
+    ) -> Message:
+        return await self._do(commands.Edit(id, text, when, literal=True, parked=parked), Message)
 
     async def withdraw(self, id: str) -> Message:
         return await self._do(commands.Withdraw(id), Message)
@@ -171,6 +173,9 @@ class PooledSession:
         what = "files" if not conversation else "both" if files else "conversation"
         return await self._do(commands.Rewind(message_id, what, preview, plan, tuple(pick)), Rewind)
 
+    async def diff(self) -> str:
+        return await self._do(commands.Diff(), str, "diff")
+
     async def fork(self, message_id: str | None = None) -> str:
         return await self._do(commands.Fork(message_id), str, "id")
 
@@ -198,6 +203,9 @@ class PooledSession:
 
     async def pending(self) -> list[Message]:
         return list((await self.view()).pending)
+
+    async def jobs(self) -> list[JobInfo]:
+        return list((await self._state())[0].jobs.values())
 
     async def _do(self, command: commands.Command, kind: type[T], field: str | None = None) -> T:
         """The command is checked as JSON is, so that it gets the same answer here and from another node."""
