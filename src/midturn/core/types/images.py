@@ -10,6 +10,7 @@ from midturn.core.types.messages import Image
 
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 5 * 1024 * 1024
+"""Before base64. Anthropic counts its 5 MB after, so it may refuse one that others take."""
 
 _START = re.compile(rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S)
 
