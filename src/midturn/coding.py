@@ -127,9 +127,14 @@ class CodingAgent(Agent):
         return Defaults(setup.model.name, setup.effort, setup.mode, setup.yes)
 
     def open(
-        self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
+        self,
+        id: str | None = None,
+        *,
+        folder: Path | None = None,
+        mcp_servers: Mapping[str, McpServer] | None = None,
+        again: bool = False,
     ) -> AbstractAsyncContextManager[Session]:
-        return self._open(Opening(id), folder=folder, mcp_servers=mcp_servers)
+        return self._open(Opening(id, again=again), folder=folder, mcp_servers=mcp_servers)
 
     @contextlib.asynccontextmanager
     async def _open(

@@ -33,9 +33,17 @@ class Host(Protocol):
         """Its MCP servers, if it has any."""
 
     def open(
-        self, id: str | None = None, *, folder: Path | None = None, mcp_servers: Mapping[str, McpServer] | None = None
+        self,
+        id: str | None = None,
+        *,
+        folder: Path | None = None,
+        mcp_servers: Mapping[str, McpServer] | None = None,
+        again: bool = False,
     ) -> AbstractAsyncContextManager[Session]:
-        """Start a session in `folder` or the host's own, or reopen one in the folder where it began."""
+        """Start a session in `folder` or the host's own, or reopen one in the folder where it began.
+
+        With `again`, a flag that the session has already been opened with does not undo what was chosen in it since.
+        """
 
     def defaults(self) -> Defaults:
         """What a new session in the host's folder would start with. This blocks."""

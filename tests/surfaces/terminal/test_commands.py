@@ -87,6 +87,24 @@ def test_rewind_and_fork_go_back_to_a_chosen_message(start, server):
     assert len(set(re.findall(r"session (\w{8})", terminal.text))) == 2
 
 
+def test_the_flags_of_the_start_do_not_come_back_with_a_fork_or_a_return(start, server):
+    """J1"""
+    terminal = start(args=("--auto", "--model", "chat:first", "--effort", "low"))
+    run(terminal, "hello", "ALL-DONE")
+    for line in ("/mode plan", "/model chat:second", "/effort high"):
+        terminal.submit(line)
+    terminal.wait_for(lambda: terminal.status.startswith("plan mode · chat:second high"))
+    for opened, (line, question) in enumerate([("/fork", "Fork what?"), ("/resume", "Sessions in this folder")], 2):
+        terminal.submit(line)
+        terminal.wait_for(question)
+        terminal.press(ENTER)
+        terminal.wait_for(lambda: terminal.text.count("midturn  session") == opened)  # noqa: B023
+        terminal.submit("more")
+        assert server.wait_for_request(opened).body["model"] == "second"
+        assert terminal.status.startswith("plan mode · chat:second high")
+        terminal.wait_for("Carry out this plan?")
+
+
 def test_new_and_the_picker_switch_sessions(start, server):
     terminal = start("ANSWER-1", "ANSWER-2")
     run(terminal, "about apples", "ANSWER-1")

@@ -38,7 +38,7 @@ class Viewer:
     async def switch(self, id: str | None) -> None:
         """Show another session, or a new one. If it cannot be opened, this one stays."""
         async with contextlib.AsyncExitStack() as opening:
-            session = await opening.enter_async_context(self._host.open(id))
+            session = await opening.enter_async_context(self._host.open(id, again=True))
             await self.close()
             await self.caught_up.wait()
             self._stage.session, self._holding = session, opening.pop_all()
