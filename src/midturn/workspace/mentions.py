@@ -27,6 +27,7 @@ MAX_TEXT_BYTES = 96 << 10
 _MENTION = re.compile(r"""(?<![A-Za-z0-9_@/.\\-])@(?:"([^"\n\0]+)"|((?:\\ |[^\s\0，。、；：！？）])+))""")
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _HEADING = "\n\n[The user attached these.]\n"
+_IMAGE_SENT = "[An image, sent with this message.]"
 
 _May = Callable[[str, Path], bool]
 """Whether that name may be attached. It is asked where the text is not all the user's own."""
@@ -46,6 +47,12 @@ async def expand(text: str, folder: Path, may: _May | None = None) -> Expanded:
 def typed(message: Message) -> str:
     """What the user wrote. A journal of format 1 has it only at the start of the text."""
     return message.typed or message.text.partition(f"{_HEADING}<attached ")[0]
+
+
+def unmentioned_images(message: Message) -> tuple[Image, ...]:
+    """Those that sending its typed text again would not attach. They come before the others."""
+    mentioned = message.text.partition(_HEADING)[2].count(f"\n{_IMAGE_SENT}\n")
+    return message.images[: max(len(message.images) - mentioned, 0)]
 
 
 def question_hooks(folder: Path) -> Hooks:
@@ -99,7 +106,7 @@ def _attach(name: str, folder: Path) -> Expanded:
         if path.is_dir():
             return Expanded(_framed(shown, listing(path)))
         if path.suffix.lower() in _IMAGES:
-            return Expanded(_framed(shown, "[An image, sent with this message.]"), (_image(path, shown),))
+            return Expanded(_framed(shown, _IMAGE_SENT), (_image(path, shown),))
         data = read_start(path, MAX_TEXT_BYTES)
     except OSError as error:
         raise Invalid(f"Cannot attach {shown}: {error.strerror}. Leave out the @ to send only its name.") from None

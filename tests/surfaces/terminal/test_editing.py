@@ -3,7 +3,10 @@
 import base64
 import os
 
-from support.terminal import ENTER, ESC, TAB, UP, ctrl
+import pytest
+
+from support.model_server import Gate, Reply
+from support.terminal import DOWN, ENTER, ESC, TAB, UP, ctrl
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -98,17 +101,80 @@ def test_a_message_past_the_limit_is_refused_and_kept(start, server):
     assert not server.requests
 
 
-def test_an_image_is_pasted_from_the_clipboard_and_backspace_takes_it_away(start, server, tmp_path):
+@pytest.fixture
+def clipboard(tmp_path):
+    """The variables of a desktop whose clipboard holds `shot.png`."""
     (tmp_path / "shot.png").write_bytes(PNG)
     (paste := tmp_path / "wl-paste").write_text(f"#!/bin/sh\ncat {tmp_path}/shot.png\n")
     paste.chmod(0o755)
-    terminal = start(env={"WAYLAND_DISPLAY": "none", "PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    for shown in ("[image 1]", "[image 1][image 2]"):
-        terminal.press(ctrl("v"))
-        terminal.wait_for(lambda: terminal.box == shown)  # noqa: B023
+    return {"WAYLAND_DISPLAY": "none", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+
+
+def paste_image(terminal):
+    before = terminal.box.count("[image ")
+    terminal.press(ctrl("v"))
+    terminal.wait_for(lambda: terminal.box.count("[image ") > before)
+
+
+def test_an_image_is_pasted_from_the_clipboard_and_backspace_takes_it_away(start, server, clipboard, tmp_path):
+    terminal = start(env=clipboard)
+    paste_image(terminal)
+    words = terminal.box
+    (tmp_path / "shot.png").write_bytes(PNG + b"another")
+    paste_image(terminal)
     terminal.submit("\x7f is broken")
     request = server.wait_for_request(1)
-    assert "[image 1] is broken" in request.last_user_text and request.raw.count(base64.b64encode(PNG)) == 1
+    assert f"{words} is broken" in request.last_user_text
+    assert request.raw.count(b"image/png") == request.raw.count(base64.b64encode(PNG)) == 1
+
+
+@pytest.mark.parametrize("way", ["pending", "undo", "fork"])
+def test_a_message_that_is_taken_back_after_a_restart_has_each_image_once(start, server, clipboard, tmp_path, way):
+    (tmp_path / "named.png").write_bytes(PNG + b"named")
+    terminal = start(Reply("It begins", Gate()), env=clipboard)
+    terminal.submit("go")
+    terminal.wait_for("It begins")
+    paste_image(terminal)
+    terminal.submit(" and @named.png differ", TAB if way == "pending" else ENTER)
+    terminal.wait_for("queued: " if way == "pending" else "ALL-DONE")
+    terminal.exit()
+
+    terminal, sent = start(args=("-c",)), len(server.requests)
+    terminal.wait_for("differ")
+    if way != "pending":
+        terminal.submit("/rewind" if way == "undo" else "/fork")
+    steps = {
+        "pending": [("parked: ", UP)],
+        "undo": [("which message", ENTER), ("Put back what?", DOWN + ENTER), ("Rewind?", "y" + ENTER), ("to edit", UP)],
+        "fork": [("Fork what?", DOWN + ENTER)],
+    }
+    for shown, keys in steps[way]:
+        terminal.wait_for(shown)
+        terminal.press(keys)
+    terminal.wait_for(lambda: terminal.box.endswith("differ"))
+    terminal.submit("")
+    request = server.wait_for_request(sent + 1)
+    assert request.raw.count(b"image/png") == 2 and request.raw.count(base64.b64encode(PNG)) == 1
+
+
+def test_a_message_from_the_history_is_not_sent_without_its_image_or_with_another(
+    start, server, clipboard, home, tmp_path
+):
+    terminal = start(env=clipboard)
+    paste_image(terminal)
+    terminal.submit(" is broken")
+    terminal.wait_for("ALL-DONE")
+    terminal.wait_for(lambda: any(b"broken" in file.read_bytes() for file in home.rglob("history.jsonl")))
+    terminal.exit()
+
+    (tmp_path / "shot.png").write_bytes(PNG + b"another")
+    terminal = start(env=clipboard)
+    paste_image(terminal)
+    terminal.press(UP)
+    terminal.wait_for(lambda: terminal.box.endswith("is broken"))
+    terminal.submit("")
+    terminal.wait_for(lambda: "from an earlier run" in terminal.text and terminal.box.endswith("is broken"))
+    assert len(server.requests) == 1
 
 
 def test_ctrl_g_takes_a_completed_name_that_is_not_utf_8(start, tmp_path):

@@ -8,7 +8,7 @@ from acp import schema
 
 from midturn.core.base.errors import Cancelled, ModelError
 from midturn.core.session.session import Session
-from midturn.core.types.messages import When
+from midturn.core.types.messages import Message, When
 from midturn.surfaces.acp.incoming import Prompt
 from midturn.surfaces.host import Host
 from midturn.surfaces.markdown import code, fenced, quoted
@@ -63,6 +63,9 @@ class Console:
 
     async def switch(self, id: str | None) -> bool:
         return False
+
+    def editable(self, message: Message) -> str:
+        return mentions.typed(message)
 
     def fill(self, text: str) -> None:
         self._said.append(fenced(text))

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from midturn.core.session.session import Session
-from midturn.core.types.messages import When
+from midturn.core.types.messages import Message, When
 from midturn.surfaces.host import Host
 
 Surface = Literal["terminal", "page", "editor"]
@@ -80,6 +80,9 @@ class Console(Protocol):
 
     async def switch(self, id: str | None) -> bool:
         """Go over to that session, or to a new one. False if the user would rather stay."""
+
+    def editable(self, message: Message) -> str:
+        """The text that would send it again."""
 
     def fill(self, text: str) -> None:
         """Put text in the input box, to be edited."""

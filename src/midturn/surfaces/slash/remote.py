@@ -14,10 +14,11 @@ import msgspec
 from msgspec import Struct
 
 from midturn.core.session.session import Session
-from midturn.core.types.messages import When
+from midturn.core.types.messages import Message, When
 from midturn.surfaces.host import Host
 from midturn.surfaces.slash import table
 from midturn.surfaces.slash.console import Block, Choice, Surface
+from midturn.workspace import mentions
 
 Answers = Mapping[str, str | list[str] | bool]
 """By the id of each `Ask` so far: a choice's value, a list of them, or a yes or no."""
@@ -93,6 +94,9 @@ class _Console:
     async def switch(self, id: str | None) -> bool:
         self.outcome.switch = id or ""
         return True
+
+    def editable(self, message: Message) -> str:
+        return mentions.typed(message)
 
     def fill(self, text: str) -> None:
         self.outcome.fill = text

@@ -40,9 +40,10 @@ async def _others(console: Console) -> list[Choice]:
 
 async def fork(console: Console, _: str) -> None:
     session = console.session
-    if not (typed := {message.id: mentions.typed(message) for message in reversed(session.messages())}):
+    if not (sent := {message.id: message for message in reversed(session.messages())}):
         raise Conflict("There is nothing to fork yet.")
-    choices = [Choice("", "The whole conversation"), *(Choice(id, f"Before: {text}") for id, text in typed.items())]
+    choices = [Choice("", "The whole conversation")]
+    choices += (Choice(id, f"Before: {mentions.typed(message)}") for id, message in sent.items())
     if (before := await console.choose("Fork what?", choices)) is None:
         return
     copy = await session.fork(before or None)
@@ -51,7 +52,7 @@ async def fork(console: Console, _: str) -> None:
         return
     await console.show(Note(f"This is the fork. /resume {session.id} goes back."))
     if before:
-        console.fill(typed[before])
+        console.fill(console.editable(sent[before]))
 
 
 async def rename(console: Console, title: str) -> None:

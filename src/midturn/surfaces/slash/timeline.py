@@ -52,7 +52,7 @@ async def diff(console: Console, _: str) -> None:
 
 async def _go_back(console: Console, verb: str, move: _Move) -> None:
     if (done := await _ask_and_do(console, verb, move)) and done.conversation:
-        console.keep(mentions.typed(done.message))
+        console.keep(console.editable(done.message))
 
 
 async def _ask_and_do(console: Console, verb: str, move: _Move) -> Rewind | None:

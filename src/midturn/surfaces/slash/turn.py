@@ -62,7 +62,7 @@ async def _change(console: Console, id: str, title: str) -> None:
     if way in ("edit", "withdraw"):
         message = await console.session.withdraw(id)
         if way == "edit":
-            console.fill(mentions.typed(message))
+            console.fill(console.editable(message))
     elif way == "now":
         await console.session.edit(id, when="now", parked=False)
     elif way in wording.TIMES and (await console.session.edit(id, when=way)).parked:

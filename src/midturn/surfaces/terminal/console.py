@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 
-from midturn.core.base.errors import Cancelled, Conflict
+from midturn.core.base.errors import Cancelled, Conflict, NotFound
 from midturn.core.base.threads import in_thread
 from midturn.core.session.session import Session
 from midturn.core.types.events import Replied
-from midturn.core.types.messages import Image, When, text_in
+from midturn.core.types.messages import Image, Message, When, text_in
 from midturn.surfaces.host import Host
 from midturn.surfaces.slash import table
 from midturn.surfaces.slash.console import Block, Choice, Diff, Note, Prose, Surface, Table, Verbatim
-from midturn.surfaces.terminal import blocks, desktop, markdown
+from midturn.surfaces.terminal import blocks, desktop, markdown, panels
 from midturn.surfaces.terminal.dialogs import Dialog
 from midturn.surfaces.terminal.history import History
 from midturn.surfaces.terminal.keymap import ACTIONS
@@ -21,6 +23,9 @@ from midturn.surfaces.terminal.markdown import Load
 from midturn.surfaces.terminal.stage import Stage
 from midturn.surfaces.terminal.viewer import Viewer
 from midturn.surfaces.text import one_line, plain
+from midturn.workspace import mentions
+
+_IMAGE_WORDS = re.compile(r"\[image [0-9a-f]{8}\]")
 
 
 class Console:
@@ -36,7 +41,7 @@ class Console:
         self._stage = stage
         self._viewer = viewer
         self._images: dict[str, Image] = {}
-        """Those pasted, by the words that stand for them in a message."""
+        """Those pasted or taken back, by the words that stand for them in a message."""
 
     @property
     def session(self) -> Session:
@@ -68,7 +73,10 @@ class Console:
 
     async def send(self, text: str, when: When) -> None:
         """A stop that comes while its files are being read puts it back in the box."""
-        images = [image for words, image in self._images.items() if words in text]
+        try:
+            images = [self._images[words] for words in dict.fromkeys(_IMAGE_WORDS.findall(text))]
+        except KeyError as gone:
+            raise NotFound(f"{gone.args[0]} is from an earlier run. Paste it again, or delete those words.") from None
         try:
             await self.session.send(text, when, images=images, typed=True)
         except Cancelled:
@@ -88,19 +96,24 @@ class Console:
             await self.session.set_mode(before.mode)
         return True
 
+    def editable(self, message: Message) -> str:
+        text = mentions.typed(message)
+        named = [self._words_for(image) for image in mentions.unmentioned_images(message)]
+        return " ".join([text, *(words for words in named if words not in text)])
+
     def fill(self, text: str) -> None:
         self._stage.give_back(text)
 
     def keep(self, text: str) -> None:
         self.history.add(text)
-        self._stage.flash(f"{self._stage.keymap.label('up')} brings that message back to edit", 4)
+        action = "search" if panels.users_pending(self.session.view()) else "up"  # Up takes a pending message first
+        self._stage.flash(f"{self._stage.keymap.label(action)} brings that message back to edit", 4)
 
     async def paste_image(self) -> None:
         if not (image := await in_thread(desktop.clipboard_image)):
             self._stage.flash("The clipboard has no image")
             return
-        self._images[words := f"[image {len(self._images) + 1}]"] = image
-        self._stage.editor.insert_whole(words)
+        self._stage.editor.insert_whole(self._words_for(image))
 
     async def copy(self) -> None:
         replies = (text_in(r.parts).strip() for r in reversed(self.session.transcript()) if isinstance(r, Replied))
@@ -112,6 +125,11 @@ class Console:
 
     async def exit(self) -> None:
         self.leave(0)
+
+    def _words_for(self, image: Image) -> str:
+        """They come from its content, so that in a message from an earlier run they cannot stand for another."""
+        self._images[words := f"[image {zlib.crc32(image.data.encode()):08x}]"] = image
+        return words
 
     def _keys(self) -> Table:
         keys = [(", ".join(self._stage.keymap.labels(action)), about) for action, (_, about) in ACTIONS.items()]

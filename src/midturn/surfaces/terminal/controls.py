@@ -19,7 +19,6 @@ from midturn.surfaces.terminal.console import Console
 from midturn.surfaces.terminal.dialogs import Dialog
 from midturn.surfaces.terminal.keyboard import Key
 from midturn.surfaces.terminal.stage import COMMAND_SECONDS, Stage
-from midturn.workspace import mentions
 
 AGAIN_SECONDS = 1.5
 """How soon a second press must follow the first."""
@@ -208,7 +207,7 @@ class Controls:
             self._stage.fill(entry)
 
     async def _take_back(self, message: Message) -> None:
-        self._stage.give_back(mentions.typed(await self._stage.session.withdraw(message.id)))
+        self._stage.give_back(self._console.editable(await self._stage.session.withdraw(message.id)))
 
     async def _next_mode(self) -> None:
         view = self._stage.session.view()
