@@ -195,3 +195,16 @@ def test_a_stuck_terminal_does_not_hold_the_turn(start, server):
         assert server.wait_for_request(2).results == ["(no output)"]
         terminal.process.terminate()
         assert terminal.process.wait(30) == 143
+
+
+def test_after_a_crash_the_calls_and_jobs_that_it_cut_are_shown(start):
+    job, command = call("bash", command="sleep 601", background=True), call("bash", command="echo $((6*7)); sleep 602")
+    terminal = start(call("bash", command="true"), job, command)
+    terminal.submit("go")
+    terminal.wait_for("│ 42")
+    terminal.process.kill()
+    terminal.process.wait()
+
+    terminal = start(args=("-c",))
+    terminal.wait_for("job 1 sleep 601 · outcome unknown")
+    assert "sleep 602 · outcome unknown" in terminal.text and terminal.text.count("outcome unknown") == 2

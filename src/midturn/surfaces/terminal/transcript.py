@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from midturn.core.types import events as e
-from midturn.core.types.messages import Message, text_in
+from midturn.core.types.messages import Message, Result, text_in
 from midturn.core.types.view import JobInfo
 from midturn.surfaces import wording
 from midturn.surfaces.terminal import blocks
@@ -17,6 +17,7 @@ RECENT_RECORDS = 60
 """How much of a stored conversation is shown on opening it."""
 LONG_TURN_SECONDS = 10
 
+_LOST = "It was still running when a crash or a fork cut it off from this session. It may have had effects."
 _MARKS: dict[type[e.Event], str] = {e.Retrying: "!", e.Rewound: "↶", e.Redone: "↷"}
 _SHOWN = (e.Delivered, e.Replied, e.CallEnded, e.JobEnded, e.TurnEnded, e.Compacted)
 
@@ -31,6 +32,8 @@ class Transcript:
         self._streamed: list[str] = []
         self._jobs: dict[int, JobInfo] = {}
         self._ended_as_calls: set[int | None] = set()
+        self._calls: dict[str, e.CallStarted] = {}
+        """Those that have not ended."""
 
     def unsettled(self) -> list[Line]:
         return self._reply.unsettled() if self._reply else []
@@ -54,7 +57,10 @@ class Transcript:
             case e.Delivered():
                 for message in event.messages:
                     yield from self._message(message)
+            case e.CallStarted():
+                self._calls[event.call_id] = event
             case e.CallEnded():
+                self._calls.pop(event.result.call_id, None)
                 if event.job_id and event.result.outcome != "detached":
                     self._ended_as_calls.add(event.job_id)
                 seen = event.result.call_id in self.diffs_seen
@@ -63,6 +69,8 @@ class Transcript:
                 self._jobs[event.job.id] = event.job
             case e.JobEnded() if event.job_id not in self._ended_as_calls:
                 yield from blocks.job(event, self._jobs.pop(event.job_id, None), self._columns())
+            case e.Opened():
+                yield from self._lost_work()
             case e.TurnEnded():
                 yield from self._end_turn(event)
             case e.TodosChanged() if event.todos and all(item.status == "completed" for item in event.todos):
@@ -105,6 +113,17 @@ class Transcript:
             yield from self._note(one_line(message.text), DIM, "↳")
         elif message.id.startswith("wrap-up"):
             yield from self._note("Time is nearly up, so the model was asked to wrap up.", DIM, "↳")
+
+    def _lost_work(self) -> Iterator[Line]:
+        """Calls and jobs that have no end were cut by a crash, or left behind by a fork."""
+        for call in self._calls.values():
+            ended = e.CallEnded(result=Result(call.call_id, "unknown", _LOST), name=call.name, title=call.title)
+            yield from blocks.call(ended, self._folder, self._columns(), diff_seen=False)
+        for job in self._jobs.values():
+            if job.id not in self._ended_as_calls and job.call_id not in self._calls:
+                lost = e.JobEnded(job_id=job.id, title=job.title, outcome="unknown", text=_LOST)
+                yield from blocks.job(lost, job, self._columns())
+        self._calls, self._jobs = {}, {}
 
     def _end_turn(self, event: e.TurnEnded) -> Iterator[Line]:
         if event.reason == "done":
