@@ -208,3 +208,17 @@ def test_after_a_crash_the_calls_and_jobs_that_it_cut_are_shown(start):
     terminal = start(args=("-c",))
     terminal.wait_for("job 1 sleep 601 · outcome unknown")
     assert "sleep 602 · outcome unknown" in terminal.text and terminal.text.count("outcome unknown") == 2
+
+
+def test_with_a_message_parked_an_undo_names_the_key_that_brings_back_its_own(start):
+    terminal = start(Reply("It begins", Gate()))
+    terminal.submit("the first")
+    terminal.wait_for("It begins")
+    terminal.submit("the second", TAB)
+    terminal.wait_for("queued: ")
+    terminal.submit("/undo")
+    terminal.wait_for("Undo?")
+    terminal.submit("y")
+    terminal.wait_for("Ctrl+R brings that message back")
+    terminal.press(ctrl("r"))
+    terminal.wait_for("› the first")
