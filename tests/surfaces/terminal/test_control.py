@@ -222,3 +222,16 @@ def test_with_a_message_parked_an_undo_names_the_key_that_brings_back_its_own(st
     terminal.wait_for("Ctrl+R brings that message back")
     terminal.press(ctrl("r"))
     terminal.wait_for("› the first")
+
+
+def test_a_job_whose_end_was_undone_is_not_shown_as_cut_by_a_crash(start):
+    terminal = start(call("bash", command="sleep 603", background=True), "STARTED", call("job_kill", job_id=1))
+    for line, answer in [("start it", "STARTED"), ("end it", "ALL-DONE"), ("/undo", "Undo?"), ("y", "Put back")]:
+        terminal.submit(line)
+        terminal.wait_for(answer)
+    terminal.exit()
+
+    terminal = start("AGAIN", args=("-c",))
+    terminal.submit("more")
+    terminal.wait_for("AGAIN")
+    assert "runs on as job 1" in terminal.text and "outcome unknown" not in terminal.text

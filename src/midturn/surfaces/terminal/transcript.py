@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from midturn.core.types import events as e
 from midturn.core.types.messages import Message, Result, text_in
@@ -23,7 +23,7 @@ _SHOWN = (e.Delivered, e.Replied, e.CallEnded, e.JobEnded, e.TurnEnded, e.Compac
 
 
 class Transcript:
-    def __init__(self, folder: str, columns: Callable[[], int]) -> None:
+    def __init__(self, folder: str, columns: Callable[[], int], jobs: Sequence[JobInfo] = ()) -> None:
         self.diffs_seen: set[str | None] = set()
         """The calls whose diff an approval has already put in the scrollback."""
         self._folder = folder
@@ -34,6 +34,8 @@ class Transcript:
         self._ended_as_calls: set[int | None] = set()
         self._calls: dict[str, e.CallStarted] = {}
         """Those that have not ended."""
+        self._lost_jobs = {job.id for job in jobs if job.outcome == "unknown"}
+        """The records cannot tell, since an undo may have taken a job's end out of them."""
 
     def unsettled(self) -> list[Line]:
         return self._reply.unsettled() if self._reply else []
@@ -120,7 +122,7 @@ class Transcript:
             ended = e.CallEnded(result=Result(call.call_id, "unknown", _LOST), name=call.name, title=call.title)
             yield from blocks.call(ended, self._folder, self._columns(), diff_seen=False)
         for job in self._jobs.values():
-            if job.id not in self._ended_as_calls and job.call_id not in self._calls:
+            if job.id in self._lost_jobs - self._ended_as_calls and job.call_id not in self._calls:
                 lost = e.JobEnded(job_id=job.id, title=job.title, outcome="unknown", text=_LOST)
                 yield from blocks.job(lost, job, self._columns())
         self._calls, self._jobs = {}, {}

@@ -47,7 +47,8 @@ class Viewer:
     def attend(self) -> None:
         stage, session = self._stage, self._stage.session
         view = session.view()
-        stage.transcript, self.caught_up = Transcript(view.folder, lambda: stage.screen.width), anyio.Event()
+        stage.transcript = Transcript(view.folder, lambda: stage.screen.width, session.jobs())
+        self.caught_up = anyio.Event()
         title = [(BOLD, "midturn"), (DIM, f"  session {view.id} · {one_line(wording.folder(view.folder))}")]
         for line in (GAP, clip(title, stage.screen.width), GAP):
             stage.screen.print(line)
