@@ -18,7 +18,7 @@ import httpx2
 import msgspec
 
 from midturn.core.base.errors import ModelError
-from midturn.core.base.pace import LONGEST_RUN, Pace, give_way
+from midturn.core.base.pace import LONGEST_RUN, LONGEST_WAIT, Pace, give_way
 from midturn.core.types.model import Finish
 from midturn.models import failures
 from midturn.models.providers import Endpoint
@@ -35,9 +35,9 @@ LARGEST_LISTING = 16 << 20
 WRITE_SIZE = 256 << 10
 
 CROWD = 16
-REST_PER_STREAM = 0.002
-"""A read costs several times what the event in it does. With more than `CROWD` streams open, each rests this long for
-every further one after it has had to wait, so that its events come in batches and the loop stays free for commands."""
+READ_SPACING = 0.002
+"""A read costs several times what the event in it does. With more than `CROWD` streams open, those that have something
+to read take turns, this far apart, so that their events come in batches and the loop stays free for commands."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
 
 
@@ -59,6 +59,7 @@ class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks: it may read the system's certificates and proxy settings."""
         self._busy: set[httpx2.AsyncHTTPTransport] = set()
+        self._next_turn = 0.0
         for module in _LOADED_ON_FIRST_USE:
             importlib.import_module(module)
         try:
@@ -116,7 +117,13 @@ class Client:
             return None
 
     def _rest(self) -> float:
-        return max(len(self._busy) - CROWD, 0) * REST_PER_STREAM
+        """The seconds until a stream's turn, which this books."""
+        if len(self._busy) <= CROWD:
+            return 0
+        now = time.monotonic()
+        rest = min(max(self._next_turn - now, 0), LONGEST_WAIT)
+        self._next_turn = now + rest + READ_SPACING
+        return rest
 
     @contextlib.asynccontextmanager
     async def _answer_to(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
@@ -139,7 +146,7 @@ class Client:
         async def trace(event: str, _: object) -> None:
             nonlocal reused
             reused = reused and not event.endswith("connect_tcp.started")
-            if event.endswith("receive_response_headers.started") and self._rest():
+            if event.endswith("receive_response_headers.started") and len(self._busy) > CROWD:
                 await give_way()  # to the requests that have yet to go out
 
         request.extensions["trace"] = trace
