@@ -55,14 +55,14 @@ async def test_a_crowd_of_streams_loses_nothing_and_leaves_few_connections(monke
 
 
 def test_in_a_crowd_only_streams_with_news_take_turns_and_none_waits_long(monkeypatch):
-    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: 100.0))
+    monkeypatch.setattr(client, "time", SimpleNamespace(monotonic=lambda: 100.001))
     with ModelServer() as server:
         crowded = client.Client(server.model().endpoint)
     assert [crowded._rest(), crowded._rest()] == [0, 0]
     crowded._busy.update(range(1000))
     rests = [crowded._rest() for _ in range(1000)]
-    assert rests[:3] == pytest.approx([0, client.READ_SPACING, 2 * client.READ_SPACING])
-    assert max(rests) == client.LONGEST_WAIT
+    assert rests[:7] == pytest.approx([0, 0.009, 0.009, 0.009, 0.009, 0.019, 0.019])
+    assert max(rests) == pytest.approx(0.509)
 
 
 async def test_a_kept_connection_that_is_found_dead_is_replaced_once():

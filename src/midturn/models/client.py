@@ -38,6 +38,8 @@ CROWD = 16
 READ_SPACING = 0.002
 """A read costs several times what the event in it does. With more than `CROWD` streams open, those that have something
 to read take turns, this far apart, so that their events come in batches and the loop stays free for commands."""
+TICK = 0.01
+"""Turns are put off to the next multiple of this, so that several share one waking of the loop."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
 
 
@@ -123,7 +125,7 @@ class Client:
         now = time.monotonic()
         rest = min(max(self._next_turn - now, 0), LONGEST_WAIT)
         self._next_turn = now + rest + READ_SPACING
-        return rest
+        return rest and rest + -(now + rest) % TICK
 
     @contextlib.asynccontextmanager
     async def _answer_to(self, request: httpx2.Request) -> AsyncIterator[httpx2.Response]:
