@@ -1,7 +1,8 @@
 import pytest
 
 from midturn import Conflict, NotFound
-from midturn.testing import Gate, ScriptedModel, call
+from midturn.events import JobEnded
+from midturn.testing import Gate, ScriptedModel, call, next_event
 from support.sessions import in_background, settle
 
 
@@ -45,6 +46,31 @@ async def test_undo_in_mid_turn_ends_the_turn_and_its_jobs_without_a_trace(start
     assert gate.cancelled and server.gate.cancelled
     await session.run("right")
     assert model.text() == "right"
+
+
+@pytest.mark.parametrize(
+    ("moves", "times"),
+    [("undo", 1), ("undo redo", 1), ("undo redo undo", 1), ("undo undo", 0), ("undo undo redo", 1)],
+)
+async def test_the_end_of_an_earlier_job_is_told_again_if_its_notice_is_undone(start, moves, times):
+    server, gate = in_background(), Gate()
+    model = ScriptedModel(call("server"), "Started.", gate)
+    session = await start(model, server)
+    await session.run("start it")
+    await session.send("wrong")
+    await gate.reached()
+    events = session.events()
+    server.gate.open()
+    await next_event(events, JobEnded)
+    gate.open()
+    await session.wait()
+    assert model.text().count("has ended") == 1
+
+    for move in moves.split():
+        await getattr(session, move)()
+    assert session.view().status == "idle"
+    await session.run("right")
+    assert model.text().count("has ended") == times
 
 
 async def test_rewind_reaches_back_through_a_compaction(start):

@@ -203,6 +203,8 @@ class Timeline:
             )
         else:
             self._journal.append(Redone() if move.kind == "redo" else RewindDropped())
+        if move.conversation:
+            self._jobs.retell()
         if files and not move.conversation and move.kind != "drop":
             self._inbox.remark(notes.files_rewound(list(files)))
         self._tracker.mark()

@@ -9,11 +9,16 @@ from typing import Any
 import anyio
 
 from midturn.core.base.errors import NotFound
+from midturn.core.base.ids import new_id
 from midturn.core.base.leases import Lease, Root
 from midturn.core.journal import notes
+from midturn.core.types.events import Delivered, JobEnded, JobStarted, Queued, Withdrawn
+from midturn.core.types.messages import Message
 from midturn.core.types.view import JobInfo, JobKind
 from midturn.core.work.inbox import Inbox
 from midturn.core.work.job import Job
+
+_RETOLD_ID = "retold-"
 
 
 class Jobs:
@@ -84,6 +89,22 @@ class Jobs:
             if self.info(id).turn >= since_turn:
                 self._inbox.discard(notice)
 
+    def retell(self) -> None:
+        """After going back or forth: a job whose start the conversation has kept must have its end told, and once."""
+        unheard = self._unheard()
+        for message in list(self._state.mail.pending.values()):
+            if message.job_id in unheard:
+                del unheard[message.job_id]
+            elif message.is_notice and message.id.startswith(_RETOLD_ID):
+                self._inbox.discard(message.id)
+        for job in unheard.values():
+            if job.outcome and job.id in self._state.job_results:
+                text = notes.job_ended(job.id, job.title, job.outcome, self.known(job.id), by_user=job.by_user)
+                again = Message(
+                    id=_RETOLD_ID + new_id(), text=text, source="job-finished", when="step", quiet=True, job_id=job.id
+                )
+                self._inbox.journal.append(Queued(message=again))
+
     async def collect(self, id: int, seconds: float | None) -> JobInfo:
         """Wait for a job, on the model's behalf, so that no notice repeats its result."""
         if job := self.find(id):
@@ -98,6 +119,21 @@ class Jobs:
                 job.watchers -= 1
         self._inbox.discard(self._state.notices.get(id, ""))
         return self.info(id)
+
+    def _unheard(self) -> dict[int | None, JobInfo]:
+        jobs: dict[int | None, JobInfo] = {}
+        for record in self._state.conversation.transcript:
+            match record:
+                case JobStarted(job=job) if job.call_id or job.by_user:
+                    jobs[job.id] = self._state.jobs[job.id]
+                case JobEnded(notice=None):
+                    jobs.pop(record.job_id, None)
+                case Withdrawn() if collected := self._state.mail.get(record.id):
+                    jobs.pop(collected.job_id, None)
+                case Delivered():
+                    for message in record.messages:
+                        jobs.pop(message.job_id, None)
+        return jobs
 
     def _ended(self, job: Job) -> None:
         del self.running[job]
