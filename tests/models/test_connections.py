@@ -61,7 +61,7 @@ def test_in_a_crowd_only_streams_with_news_take_turns_and_none_waits_long(monkey
     assert [crowded._rest(), crowded._rest()] == [0, 0]
     crowded._busy.update(range(1000))
     rests = [crowded._rest() for _ in range(1000)]
-    assert rests[:7] == pytest.approx([0, 0.009, 0.009, 0.009, 0.009, 0.019, 0.019])
+    assert rests[:7] == pytest.approx([0, 0.009, 0.009, 0.009, 0.019, 0.019, 0.019])
     assert max(rests) == pytest.approx(0.509)
 
 

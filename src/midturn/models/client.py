@@ -35,7 +35,7 @@ LARGEST_LISTING = 16 << 20
 WRITE_SIZE = 256 << 10
 
 CROWD = 16
-READ_SPACING = 0.002
+READ_SPACING = 0.0025
 """A read costs several times what the event in it does. With more than `CROWD` streams open, those that have something
 to read take turns, this far apart, so that their events come in batches and the loop stays free for commands."""
 TICK = 0.01
