@@ -18,7 +18,7 @@ import httpx2
 import msgspec
 
 from midturn.core.base.errors import ModelError
-from midturn.core.base.pace import LONGEST_RUN, LONGEST_WAIT, Pace, give_way
+from midturn.core.base.pace import LONGEST_RUN, Pace, give_way
 from midturn.core.types.model import Finish
 from midturn.models import failures
 from midturn.models.providers import Endpoint
@@ -38,6 +38,7 @@ CROWD = 16
 READ_SPACING = 0.0025
 """A read costs several times what the event in it does. With more than `CROWD` streams open, those that have something
 to read take turns, this far apart, so that their events come in batches and the loop stays free for commands."""
+LONGEST_REST = 0.5
 TICK = 0.01
 """Turns are put off to the next multiple of this, so that several share one waking of the loop."""
 _LOADED_ON_FIRST_USE = ("anyio._core._sockets", "anyio._core._synchronization", "encodings.idna")
@@ -123,7 +124,7 @@ class Client:
         if len(self._busy) <= CROWD:
             return 0
         now = time.monotonic()
-        rest = min(max(self._next_turn - now, 0), LONGEST_WAIT)
+        rest = min(max(self._next_turn - now, 0), LONGEST_REST)
         self._next_turn = now + rest + READ_SPACING
         return rest and rest + -(now + rest) % TICK
 

@@ -29,7 +29,7 @@ async def test_a_free_loop_costs_only_the_rest_that_was_asked_for(rests):
 
 
 async def test_it_rests_until_the_loop_is_free(rests):
-    assert await rests(0, [0.02, 0.03, 0]) == pytest.approx(0.02 + (0.02 + 0.03) + 0.03)
+    assert await rests(0, [0.02, 0.03, 0]) == pytest.approx(0.02 + (0.08 + 0.03) + 0.12)
 
 
 async def test_a_loop_that_is_never_free_starves_nobody(rests):

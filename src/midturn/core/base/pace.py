@@ -11,7 +11,9 @@ LONGEST_RUN = 0.001
 """Seconds of work after which the event loop gets a turn."""
 CROWDED_TURN = 0.005
 """A turn of the loop that takes longer means that work is queueing."""
-LONGEST_WAIT = 0.5
+LONGEST_WAIT = 1.0
+BACK_OFF = 4
+"""How many crowded turns to sit out before looking again: hundreds of waiters who looked often would be a crowd too."""
 
 
 class Pace:
@@ -37,4 +39,4 @@ async def give_way(seconds: float = 0) -> None:
         late = (now := time.monotonic()) - due
         if late < CROWDED_TURN or now >= deadline:
             return
-        seconds = min(max(seconds, late), deadline - now)
+        seconds = min(max(seconds, BACK_OFF * late), deadline - now)
