@@ -10,7 +10,7 @@ from support.terminal import Terminal
 
 ROUNDS = 15
 HALF_OF_CODEX = 1.25
-"""Codex took 2.5 times as long to start as the bare prompt, on the machine of docs/performance.md."""
+"""Codex took about 2.5 times as long to start as the bare prompt, on the machine of docs/performance.md."""
 BARE = "import prompt_toolkit; prompt_toolkit.prompt('READY ')"
 
 
