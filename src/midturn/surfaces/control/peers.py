@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncGenerator
 
-from midturn.core.base.errors import Conflict, NotFound
+from midturn.core.base.errors import Closed, Conflict, NotFound
 from midturn.core.base.threads import in_thread
 from midturn.core.journal.file_store import FileStore
 from midturn.core.session.commands import Command, Receipt
 from midturn.core.types.events import Event
-from midturn.nodes.owners import Moved
+from midturn.nodes.owners import REPEATABLE, Moved
 from midturn.nodes.peers import Peers, Whereabouts
 from midturn.surfaces.control.client import Remote
 from midturn.surfaces.control.connection import Gone
@@ -38,13 +38,17 @@ class _Neighbour:
             return await self._remote.execute(command)
         except Gone as error:
             raise Moved(self._remote.id, f"cannot be reached. {error}") from None
+        except Closed:  # it took the command, and hung up before it answered
+            if isinstance(command, REPEATABLE):
+                raise Moved(self._remote.id) from None
+            raise
 
     async def events(self, after: int) -> AsyncGenerator[Event]:
         try:
             async with contextlib.aclosing(self._remote.events(after)) as events:
                 async for event in events:
                     yield event
-        except Gone:
+        except (Gone, Closed):
             raise Moved(self._remote.id) from None
 
     async def close(self) -> None:
