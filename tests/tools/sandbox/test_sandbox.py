@@ -139,6 +139,29 @@ async def test_nothing_outlives_a_killed_agent(bubblewrap, server, home, folder,
         assert not survivors(family, 3)
 
 
+async def test_a_killed_agents_temporary_files_go_with_the_next_sandbox(bubblewrap, server, home, folder, gate):
+    (temporary := home / "tmp").mkdir()
+    env = server.env(home=home) | {"TMPDIR": str(temporary)}
+
+    def notes_after_another_run():
+        for path in temporary.iterdir():
+            os.utime(path, (0, 0))
+        server.script += [call("bash", command="true"), "Done."]
+        assert run_midturn("-p", "--auto", "go", env=env, cwd=folder).returncode == 0
+        return sorted(path.read_text() for path in temporary.glob("*/note"))
+
+    (temporary / "midturn-sandbox-my_tries").mkdir(0o700)
+    (temporary / "midturn-sandbox-my_tries/note").write_text("mine")
+    server.script += [call("bash", command=f'printf its > "$TMPDIR/note"; {gate.hold}')]
+    with Program("-p", "--auto", "go", env=env, cwd=folder) as program:
+        await gate.reached(program.process)
+        assert notes_after_another_run() == ["its", "mine"]
+        family = [program.process, *program.process.children(recursive=True)]
+        program.popen.kill()
+        assert not survivors(family, 3)
+    assert notes_after_another_run() == ["mine"]
+
+
 @pytest.mark.git
 @pytest.mark.timeout(600)
 def test_it_all_holds_for_root_and_for_an_ordinary_user(bubblewrap, tmp_path, long):

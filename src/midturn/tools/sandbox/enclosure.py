@@ -8,11 +8,9 @@ import functools
 import hashlib
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -33,6 +31,7 @@ from midturn.tools.sandbox.guard import Guard
 from midturn.tools.sandbox.hosts import Hosts
 from midturn.tools.sandbox.layout import Layout, Unavailable, is_within, secret_paths
 from midturn.tools.sandbox.proxy import Proxy, Visitor
+from midturn.tools.sandbox.scratch import Scratch
 
 TRIAL_SECONDS = 30
 INSPECT_SECONDS = 1.0
@@ -95,15 +94,15 @@ class Enclosure:
         self._folder, self.hosts = os.path.realpath(folder), hosts
         _check_folder(self._folder)
         cache = _cache_of(self._folder)
-        self._scratch = os.path.realpath(tempfile.mkdtemp(prefix="midturn-sandbox-"))
+        self._scratch = Scratch()
         try:
-            self._own = (self._scratch, cache)
+            self._own = (self._scratch.path, cache)
             added = [*repositories.stores_for_commits(self._folder), *_added(write, self._folder)]
             writable = [self._folder, *self._own, *(path for path in added if not is_within(path, [self._folder]))]
             self._guard = Guard(self._folder, writable, protect, unreadable, readable)
-            self.system = _system(self._scratch)
+            self.system = _system(self._scratch.path)
         except BaseException:
-            os.rmdir(self._scratch)
+            self._scratch.remove()
             raise
         self._variables = environment.encoded(variables.of_session(cache, self.system.temporary))
         self._preparing = threading.Lock()
@@ -173,7 +172,7 @@ class Enclosure:
         await self.proxy.close()
         await in_thread(self._preparing.acquire)  # for good
         await self.system.close()
-        await in_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+        await in_thread(self._scratch.remove)
 
 
 class Confined(Command):

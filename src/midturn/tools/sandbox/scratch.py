@@ -1,0 +1,43 @@
+"""A sandbox's temporary folder. It is locked while in use, which tells it from one that a killed program left."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+PREFIX, SUFFIX = "midturn-sandbox-", ".scratch"
+YOUNG_SECONDS = 60
+"""A folder is made a moment before it is locked."""
+_FOLDER_ONLY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Scratch:
+    """All of this blocks."""
+
+    def __init__(self) -> None:
+        self.path = os.path.realpath(tempfile.mkdtemp(SUFFIX, PREFIX))
+        self._lock = os.open(self.path, _FOLDER_ONLY)
+        with contextlib.suppress(OSError):  # where folders cannot be locked, none is taken for abandoned
+            fcntl.flock(self._lock, fcntl.LOCK_SH)
+
+    def remove(self) -> None:
+        """The abandoned ones go now too, and not at the start, where a command would wait for that."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._lock)
+        with contextlib.suppress(OSError):
+            for other in Path(self.path).parent.glob(f"{PREFIX}*{SUFFIX}"):
+                _remove_if_abandoned(other)
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, folder := os.open(path, _FOLDER_ONLY))
+        status = os.fstat(folder)
+        if status.st_uid == os.getuid() and time.time() - status.st_mtime > YOUNG_SECONDS:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(path, ignore_errors=True)
