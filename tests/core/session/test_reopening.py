@@ -119,6 +119,15 @@ async def test_a_fork_in_mid_turn_is_no_crash(start):
     assert model.text().count("copied") == 4 and "program ended" not in model.text()
 
 
+async def test_a_job_that_closing_ended_is_not_put_down_to_a_stop(start):
+    server = in_background()
+    session = await start(ScriptedModel(call("server"), "It runs."), server)
+    await session.run("go")
+    await session.close()
+    await (await start(model := ScriptedModel(), id=session.id)).run("is it up?")
+    assert "because the session was closed" in model.text() and "stopped" not in model.text()
+
+
 async def test_a_turn_that_crashed_is_not_reported_as_the_one_before(start, store):
     slow = held()
     session = await start(ScriptedModel("First.", call("slow")), slow)

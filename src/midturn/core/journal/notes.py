@@ -115,6 +115,8 @@ BECAUSE: dict[CallCause, str] = {
     "refusal": "the user said no to an earlier call",
     "cut": "its reply was cut off",
 }
+BECAUSE_CLOSED = "the session was closed"
+"""Closing stops every job, also when no turn is running."""
 
 
 def says_plan(text: str, otherwise: bool) -> bool:

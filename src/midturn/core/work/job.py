@@ -208,7 +208,8 @@ class Job:
             )
 
     def _cut_short(self, cause: CallCause, known: str | None, revoked: bool) -> tuple[Outcome, str]:
-        because = notes.BECAUSE[cause]
+        closed = cause == "stop" and not self.foreground and self.lease.root.cancelled
+        because = notes.BECAUSE_CLOSED if closed else notes.BECAUSE[cause]
         if known is None:
             return "not_started", f"Not started: {because}."
         mark, so_far = f"{notes.INTERRUPTED_BY_STEERING}: " if cause == "steer" else "", notes.so_far(known)
