@@ -22,6 +22,7 @@ WRAP_UP_ID = "wrap-up-{turn}"
 PASSING_ID = "passing-"
 """How the ids start of remarks that, like the wrap-up, mean nothing once their turn is over."""
 
+_NOT_IN_TRANSCRIPT = (e.Rewinding, e.RewindDropped, e.Rewound, e.Redone)
 _CRASHED = TurnResult(reason="error", cause="crash", detail="The program ended in the middle of this turn.")
 _LET_GO = TurnResult(reason="stopped", detail="The session was let go in mid-turn. Its next owner goes on with it.")
 
@@ -88,7 +89,7 @@ class State:
     def apply(self, record: e.Record) -> None:
         if not (self._in_turn(record) or self._of_messages(record) or self._reshape(record)):
             self._of_session(record)
-        if not isinstance(record, e.Rewinding | e.RewindDropped | e.Rewound | e.Redone):
+        if not isinstance(record, _NOT_IN_TRANSCRIPT):
             self.conversation.transcript.append(record)
 
     def _in_turn(self, record: e.Record) -> bool:
