@@ -1,15 +1,19 @@
 """Whose change it is, and what that means for undo."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
+import sys
+import time
 
 import pytest
 
 from midturn import Invalid, NotFound
+from midturn.core.types.events import Work
 from midturn.testing import Gate, call
-from midturn.workspace.checkpoints import blame, pruning, scan, versions
+from midturn.workspace.checkpoints import activity, blame, pruning, scan, versions
 from midturn.workspace.checkpoints.intent import intent_of
 from midturn.workspace.files import state_folder
 from support.model_requests import until
@@ -113,6 +117,20 @@ async def test_another_sessions_file_stays_though_it_was_written_during_a_comman
         done = await one.session.undo()
         assert (paths(done.files), done.unsure) == (["ours"], ())
         assert paths((await two.session.undo()).files) == ["theirs"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is a process's start looked up")
+@pytest.mark.parametrize("died", [False, True])
+async def test_a_dead_programs_command_is_over_though_its_process_id_is_in_use_again(agent, folder, home, died):
+    """U2"""
+    activity.post(bytes(folder.resolve()) + b"/", "another", calls=[Work(began=time.time() - 120, command="make")])
+    [day] = (home / "folders" / pruning.ACTIVITY).iterdir()
+    line = json.loads(day.read_text())
+    day.write_text(json.dumps(line | {"at": line["at"] - 120, "born": "0" if died else line["born"]}) + "\n")
+    async with agent("--yes") as driver:
+        await driver.turn(bash("sh -c 'touch made'"))
+        shown = await driver.session.undo(preview=True)
+    assert (paths(shown.files), paths(shown.unsure)) == ((["made"], []) if died else ([], ["made"]))
 
 
 async def test_what_the_users_own_command_wrote_stays(agent, folder, gate):

@@ -6,6 +6,7 @@ It is one file a day, to which all append. Sessions in different folders share i
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -31,6 +32,7 @@ class Line(msgspec.Struct, omit_defaults=True):
     """All that it has running, and those that have ended since its last such line."""
     files: FileVersions = {}
     """What it is about to write."""
+    born: str = ""
 
 
 class Write(NamedTuple):
@@ -48,7 +50,8 @@ class Others:
 
 
 def post(root: bytes, by: str, *, calls: Sequence[Work] | None = None, files: FileVersions | None = None) -> None:
-    line = msgspec.json.encode(Line(now := time.time(), by, os.getpid(), root, calls, files or {})) + b"\n"
+    now, pid = time.time(), os.getpid()
+    line = msgspec.json.encode(Line(now, by, pid, root, calls, files or {}, _own_birth(pid))) + b"\n"
     path, flags = f"{_folder()}/{_day(now)}", os.O_WRONLY | os.O_APPEND | os.O_CREAT
     try:
         descriptor = os.open(path, flags, 0o600)
@@ -80,7 +83,7 @@ def others(lines: list[Line], but: str) -> Others:
             running[line.by] = line
     for line in running.values():
         # Commands end with their program, and nobody noted when that died.
-        ended = None if _is_alive(line.pid) else line.at + BRIEF_SECONDS
+        ended = None if _is_alive(line.pid) and _birth(line.pid) == line.born else line.at + BRIEF_SECONDS
         found.calls += ((line.root, replace(call, ended=ended)) for call in line.calls or () if call.ended is None)
     return found
 
@@ -99,6 +102,18 @@ def _day(at: float) -> int:
 
 def _folder() -> str:
     return f"{paths.data_folder()}/folders/{pruning.ACTIVITY}"
+
+
+def _birth(pid: int) -> str:
+    """When a process started, where the system says. After a restart, above all a container's, another has its id."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return stat.read().rpartition(b")")[2].split()[19].decode()
+    except OSError:
+        return ""
+
+
+_own_birth = functools.cache(_birth)
 
 
 def _is_alive(pid: int) -> bool:
