@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import shutil
 
 import pytest
 from proof.kills import dawdle, kill_9, receipts, seeds
@@ -12,7 +13,7 @@ from midturn import Closed, Conflict, MemoryStore, coding_agent
 from midturn.core.journal import codec
 from midturn.events import CallEnded, Redone, Rewinding, Rewound
 from midturn.testing import Gate, ScriptedModel, call, sweep
-from midturn.workspace.checkpoints import GitCheckpoints, blame
+from midturn.workspace.checkpoints import GitCheckpoints, blame, pruning
 from support import model_server
 from support.processes import Program
 from support.sessions import results
@@ -176,3 +177,5 @@ async def test_kill_9_around_an_undo(seed, server, new_folder, home):
             assert (files(folder), session.messages()) == (before, [])
             assert (await session.run("next")).reason == "done"
             await session.undo()
+        # A killed command counts as running for a second more, which could make the next round's changes unsure.
+        shutil.rmtree(home / "folders" / pruning.ACTIVITY, ignore_errors=True)
