@@ -33,6 +33,7 @@ class Line(msgspec.Struct, omit_defaults=True):
     files: FileVersions = {}
     """What it is about to write."""
     born: str = ""
+    """When its process started. After a restart, above all a container's, another can have the same id."""
 
 
 class Write(NamedTuple):
@@ -83,7 +84,7 @@ def others(lines: list[Line], but: str) -> Others:
             running[line.by] = line
     for line in running.values():
         # Commands end with their program, and nobody noted when that died.
-        ended = None if _is_alive(line.pid) and _birth(line.pid) == line.born else line.at + BRIEF_SECONDS
+        ended = None if _is_alive(line.pid, line.born) else line.at + BRIEF_SECONDS
         found.calls += ((line.root, replace(call, ended=ended)) for call in line.calls or () if call.ended is None)
     return found
 
@@ -105,7 +106,7 @@ def _folder() -> str:
 
 
 def _birth(pid: int) -> str:
-    """When a process started, where the system says. After a restart, above all a container's, another has its id."""
+    """Empty where the system does not say."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
             return stat.read().rpartition(b")")[2].split()[19].decode()
@@ -116,7 +117,9 @@ def _birth(pid: int) -> str:
 _own_birth = functools.cache(_birth)
 
 
-def _is_alive(pid: int) -> bool:
+def _is_alive(pid: int, born: str) -> bool:
+    if _birth(pid) != born:
+        return False
     try:
         os.kill(pid, 0)
     except OSError as error:
