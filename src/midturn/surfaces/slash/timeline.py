@@ -120,7 +120,7 @@ def _described(console: Console, verb: str, shown: Rewind) -> list[Block]:
     rows: list[tuple[str, str]] = []
     rows += ((file.action, file.path + " (merged with the changes of others)" * file.merged) for file in shown.files)
     rows += (("keep", f"{file.path} (unsure who changed it)") for file in shown.unsure)
-    rows += (("keep", f"{path} (changes would be lost)") for path in shown.left_alone)
+    rows += (("keep", f"{path} (so that no change is lost)") for path in shown.left_alone)
     rows += (("keep", f"{path} (not covered)") for path in shown.uncovered)
     rows += (("keep", f"commit {commit}") for commit in shown.commits)
     relation = "from" if verb == "Redo" else "to before"

@@ -43,7 +43,7 @@ function unsureList(files, picked) {
 
 function describe({ files, unsure, left_alone, uncovered, commits, note }, picked) {
   const staying = [
-    ...left_alone.map((path) => [path, "left alone: changes would be lost"]),
+    ...left_alone.map((path) => [path, "left alone, so that no change is lost"]),
     ...uncovered.map((path) => [path, "left alone: not covered"]),
     ...commits.map((commit) => [commit, "this commit stays"]),
   ];
