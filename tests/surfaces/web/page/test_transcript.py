@@ -128,6 +128,7 @@ def test_a_silent_model_has_a_clock(page, model):
     model.script += [Reply(gate := Gate())]
     type_in(page, "go")
     gate.wait()
+    expect(page.locator("#status")).to_have_text("Waiting for the model")  # or the step's start would still be news
     expect(page.locator("#clock")).to_have_text(re.compile(r"^\d+s$"))
     page.evaluate("Date.now = (now => () => now() + 60_000)(Date.now)")
     expect(page.locator("#clock")).to_have_text(re.compile(r"1m \d+s · nothing new for 1m \d+s"))
