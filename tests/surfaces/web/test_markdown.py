@@ -1,7 +1,7 @@
 from html.parser import HTMLParser
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from midturn.surfaces.web.markdown import Source, render
@@ -13,6 +13,8 @@ TAGS = "p br hr h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code em strong s a tab
 
 
 @given(st.lists(st.sampled_from(BLOCKS), max_size=30))
+@example(["word\n|a|b|\n|-|-:|", "word"])
+@example(["[a][1]\n\nword\n", "\n[1]: http://a.test"])
 def test_rendering_a_part_at_a_time_gives_what_rendering_the_whole_does(pieces):
     html = rest = ""
     for piece in pieces:
@@ -48,6 +50,7 @@ def link(url):
         ("甲 * 乙 * 丙, a**.b**c", "甲 * 乙 * 丙, a**.b**c"),
         ("See https://a.test/x_y_z.", f"See {link('https://a.test/x_y_z')}."),
         ("见https://a.test/x。然后", f"见{link('https://a.test/x')}。然后"),
+        ("[1]: https://a.test", f"[1]: {link('https://a.test')}"),
         ("README.md and setup.py", "README.md and setup.py"),
         ("[the *guide*](docs/a%20b.md)", "the <em>guide</em> (docs/a b.md)"),
         ("[`a.py`](a.py) [x](file:///etc)", "<code>a.py</code> [x](file:///etc)"),

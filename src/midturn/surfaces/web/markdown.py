@@ -55,7 +55,8 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
 
 
 # Without its rule, an image becomes a link, which loads nothing until it is clicked.
-_markdown = MarkdownIt("gfm-like", {"html": False, "breaks": True, "tasklists": True}).disable("image")
+# A definition, "[1]: address", is shown as text: the blocks that use it were rendered before it came.
+_markdown = MarkdownIt("gfm-like", {"html": False, "breaks": True, "tasklists": True}).disable(["image", "reference"])
 _markdown.inline.ruler.at("emphasis", _emphasis)
 _markdown.linkify = _Addresses(options={"fuzzy_link": False, "fuzzy_email": False})  # README.md is no site
 
@@ -71,8 +72,13 @@ def render(source: Source) -> Rendered:
     whole_lines = source.text.count("\n")
     cut, lines = len(tokens), whole_lines + 1
     if source.growing:
-        # A block is over once another has begun, on a line that is complete: "1" may yet become the next "1. item".
-        starts = [(at, t.map[0]) for at, t in enumerate(tokens) if t.level == 0 and t.map and t.map[0] < whole_lines]
+        # A block is over once another has begun, on lines that are complete: "1" may yet become the next "1. item".
+        # It takes two lines to begin a table.
+        starts = [
+            (at, token.map[0])
+            for at, token in enumerate(tokens)
+            if token.level == 0 and token.map and token.map[0] + (token.type == "table_open") < whole_lines
+        ]
         cut, lines = starts[-1] if len(starts) > 1 else (0, 0)
     return Rendered(_html(tokens[:cut]), lines, _html(tokens[cut:]))
 
