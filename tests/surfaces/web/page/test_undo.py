@@ -39,6 +39,16 @@ def test_a_plan_that_went_stale_in_the_dialog_is_shown_anew_and_unsure_files_are
     assert sorted(path.name for path in folder.iterdir()) == ["b", "mine"]
 
 
+def test_a_file_that_stays_is_listed_with_the_reason(visit, server, session, model, folder):
+    model.script += [[write("a"), write("b")]]
+    session.run("go")
+    session.post("/undo", preview=True)  # waits for the turn's closing checkpoint
+    (folder / "b").write_text("by hand")
+    dialog = ask_to_undo(visit(server, session))
+    expect(dialog.get_by_label("Going back")).to_have_text("adeleted")
+    expect(dialog.get_by_label("Staying")).to_have_text("bleft alone, so that no change is lost")
+
+
 def test_a_rewind_does_what_its_chosen_scope_lists(visit, server, session, model, folder):
     model.script += [write("a")]
     session.run("go")
