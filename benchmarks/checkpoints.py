@@ -28,7 +28,7 @@ def fill(folder):
     subprocess.run(f"git init -q && {git} add -A && {git} commit -qm all", shell=True, cwd=folder, check=True)
 
 
-def turn(place, calls, *, on=True, typing=0.5):
+def turn(place, calls, *, on=True, typing=1.5):
     """In a new program, whose model makes these calls at once. The time from Enter to a request, then each step's."""
     place.calls[:] = calls
     config, first = place.home / "config.toml", len(place.server.requests) + 1
