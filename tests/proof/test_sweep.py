@@ -69,7 +69,7 @@ async def test_the_sweep_names_the_point_at_which_an_action_of_yours_fails():
 
 async def test_the_sweep_finds_what_a_careless_tool_leaves(monkeypatch):
     monkeypatch.setattr(leases, "GRACE_SECONDS", 0.01)
-    kept = []
+    kept, released = [], asyncio.Event()
 
     async def leaky():
         kept.append(os.open(os.devnull, os.O_RDONLY))
@@ -82,9 +82,10 @@ async def test_the_sweep_finds_what_a_careless_tool_leaves(monkeypatch):
         except asyncio.CancelledError:
             while True:
                 with contextlib.suppress(asyncio.CancelledError):
-                    return await asyncio.sleep(0.001)
+                    return await released.wait()
 
     for careless, words in ((leaky, "1 more files are left"), (deaf, "deaf did not end when it was cancelled")):
         with pytest.raises(AssertionError, match=rf"With a stop at point \d+: {words}"):
             await sweep(lambda: Agent(ScriptedModel(call(careless.__name__)), tools=[careless]), "go")  # noqa: B023
+    released.set()
     os.close(kept.pop())
