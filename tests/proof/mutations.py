@@ -1,13 +1,17 @@
 """`make mutations`: break each promise once in a copy of the source, and see one of its own tests fail."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[2]
 
@@ -155,11 +159,25 @@ FOR_PROOFS = {
 EVERY = MUTATIONS | FOR_PROOFS
 
 
+@contextlib.contextmanager
+def ending_leftovers():
+    """Gives variables that mark a run's processes. A test that times out ends pytest before any fixture cleans up."""
+    mark = {"MUTATION_RUN": uuid.uuid4().hex}
+    try:
+        yield mark
+    finally:
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if mark.items() <= process.environ().items():
+                    process.kill()
+
+
 def first_failure(source, *selection):
     command = [sys.executable, "-m", "pytest", *selection, "-xq", "--tb=no", "--timeout=40"]
     command += ["--timeout-method=thread", "-p", "no:cacheprovider"]
-    env = os.environ | {"PYTHONPATH": str(source)}
-    output = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True).stdout
+    with ending_leftovers() as mark:
+        env = os.environ | mark | {"PYTHONPATH": str(source)}
+        output = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True).stdout
     return next((line.split()[1] for line in output.splitlines() if line.startswith(("FAILED", "ERROR"))), None)
 
 
