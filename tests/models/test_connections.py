@@ -59,8 +59,8 @@ async def test_a_crowd_of_streams_loses_nothing_and_leaves_few_connections(monke
 
 
 def test_in_a_crowd_a_stream_is_still_read_ten_times_a_second():
-    ends = [rests.last_tick(1.001, streams) * rests.TICK for streams in (40, 200, 5000)]
-    assert ends == pytest.approx([1.02, 1.1, 1.1])
+    ends = [rests.last_tick(1.001, streams) * rests.TICK for streams in (21, 100, 200, 5000)]
+    assert ends == pytest.approx([1.025, 1.05, 1.1, 1.1])
 
 
 @pytest.mark.usefixtures("kept_connections")

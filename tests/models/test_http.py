@@ -9,7 +9,9 @@ import os
 import socket
 import ssl
 import stat
+import sys
 from ipaddress import ip_address
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -317,6 +319,57 @@ async def test_a_connection_whose_large_answer_was_left_unread_is_not_kept(monke
         assert await connection.read() == EVENTS and connection.is_free
         connection.close()
         await connection.closed()
+
+
+@contextlib.asynccontextmanager
+async def answering(tls=None):
+    """Give a connection that has read the head of an endless answer, and the server's writer."""
+    async with listening(tls) as (port, peers):
+        connection = await Route(f"{'https' if tls else 'http'}://127.0.0.1:{port}").connect()
+        await connection.send([b"GET / HTTP/1.1\r\n\r\n"], 60)
+        await (peer := await peers.get()).answer(ENDLESS)
+        await connection.head()
+        yield connection, peer.writer
+        connection.close()
+        await connection.closed()
+
+
+@pytest.mark.parametrize("system", ["linux", "darwin"] if sys.platform == "linux" else [sys.platform])
+@pytest.mark.parametrize("secure", [False, True])
+async def test_what_comes_during_a_rest_is_read_at_its_end_though_nothing_follows(trusted, monkeypatch, system, secure):
+    monkeypatch.setattr("midturn.models.wires.http.connection.sys", SimpleNamespace(platform=system))
+    async with answering(trusted("127.0.0.1") if secure else None) as (connection, server):
+        connection.rest()
+        reading = asyncio.create_task(connection.read())
+        server.write(b"the last word")
+        await turns_of_the_loop(50)
+        assert not reading.done()
+        connection.end_rest()
+        assert await reading == b"the last word"
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+async def test_the_error_of_a_consumer_is_raised_where_it_was_fed(size):
+    async with answering() as (connection, server):
+        feeding = asyncio.create_task(connection.feed(lambda piece: 1 / 0))
+        await turns_of_the_loop(2)
+        server.write(b"x" * size)
+        with pytest.raises(ZeroDivisionError):
+            await feeding
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_consumer_gets_nothing_once_its_task_is_cancelled(turns):
+    pieces = []
+    async with answering() as (connection, server):
+        feeding = asyncio.create_task(connection.feed(lambda piece: not pieces.append(piece)))
+        await turns_of_the_loop(2)
+        server.write(b"late")
+        await turns_of_the_loop(turns)
+        feeding.cancel()
+        before = list(pieces)
+        await turns_of_the_loop(10)
+        assert feeding.cancelled() and pieces == before
 
 
 @pytest.mark.parametrize("scheme", ["", "http", "socks5"])

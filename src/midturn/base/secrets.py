@@ -75,6 +75,8 @@ class Secrets:
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self.keys: list[str] = []
         """midturn's own, which commands do not get either."""
+        self.version = 0
+        """It changes whenever there is more to hide."""
         self._masks: set[str] = set()
         self._texts: dict[str, str] = {}
         """Each text to replace and its replacement, the longest first, since one may hold another."""
@@ -144,6 +146,7 @@ class Secrets:
         # Tools mask on threads, so the tables are replaced and never changed.
         self._texts = {text: texts[text] for text in sorted(texts, key=len, reverse=True)}
         self._bytes = [(text.encode(), replacement.encode()) for text, replacement in self._texts.items()]
+        self.version += 1
 
 
 def _start_of_part(data: bytes, known: bytes) -> int:

@@ -15,6 +15,11 @@ class Signal:
     def __init__(self) -> None:
         self._waiters: dict[asyncio.Future[None], None] = {}  # they wake in the order in which they came
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether a task waits that has been neither woken nor cancelled."""
+        return not all(map(asyncio.Future.done, self._waiters))
+
     def fire(self) -> None:
         for waiter in self._waiters:
             _wake(waiter)

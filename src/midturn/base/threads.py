@@ -83,69 +83,42 @@ workers = _Workers()
 os.register_at_fork(after_in_child=workers.reset)
 
 _awaited: dict[object, asyncio.AbstractEventLoop] = {}
-"""The work that a task is waiting for, with that task's loop."""
-_batches: dict[asyncio.AbstractEventLoop, list[tuple[Callable[[], None], asyncio.Future[None]]]] = {}
+"""The work whose end an event loop is waiting for, with that loop."""
 
 
 def is_awaited_on(loop: asyncio.AbstractEventLoop) -> bool:
-    """Whether a task of that loop is waiting for a thread."""
+    """Whether that loop is waiting for a thread."""
     return loop in list(_awaited.values())  # copied, since a loop on another thread may change it
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run `function` on a thread. Cancelling ends the wait at once, and the thread's result is dropped."""
     await anyio.lowlevel.checkpoint_if_cancelled()
-    return await _start(lambda: function(*args, **kwargs))
+    return await _result_of(lambda: function(*args, **kwargs))
 
 
 async def in_thread_to_the_end(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run `function` on a thread and, once it has begun, wait for it even when cancelled."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope(shield=True):
-        value = await _start(lambda: function(*args, **kwargs))
+        value = await _result_of(lambda: function(*args, **kwargs))
     return value
 
 
-async def in_shared_thread(work: Callable[[], None]) -> None:
-    """Do a small piece of work on one thread with all the others that are asked for in this turn of the event loop.
-
-    Going to a thread and back costs several times what a short write does. Cancelling ends only the wait.
-    """
+def start(work: Callable[[], None], *, then: Callable[[], object]) -> None:
+    """Run `work`, which must not raise, on a thread, and after it `then` on the event loop."""
     loop = asyncio.get_running_loop()
-    if loop not in _batches:
-        _batches[loop] = []
-        loop.call_soon(_submit_batch, loop)
-    done: asyncio.Future[None] = loop.create_future()
-    _batches[loop].append((work, done))
-    _awaited[done] = loop
-    try:
-        await done
-    finally:
-        del _awaited[done]
-
-
-def _submit_batch(loop: asyncio.AbstractEventLoop) -> None:
-    batch = _batches.pop(loop)
-    errors: dict[asyncio.Future[None], Exception] = {}
 
     def run() -> None:
-        for work, done in batch:
-            try:
-                work()
-            except Exception as error:
-                errors[done] = error
-        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
-            loop.call_soon_threadsafe(report)
+        work()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(finish)
 
-    def report() -> None:
-        for _, done in batch:
-            if done.cancelled():
-                continue
-            if done in errors:
-                done.set_exception(errors[done])
-            else:
-                done.set_result(None)
+    def finish() -> None:
+        _awaited.pop(then, None)
+        then()
 
+    _awaited[then] = loop
     workers.submit(run)
 
 
@@ -167,9 +140,8 @@ def is_cooperative(function: Callable[..., Any]) -> bool:
     return getattr(function, "is_cooperative", False) is True
 
 
-async def _start(work: Callable[[], T]) -> T:
-    loop = asyncio.get_running_loop()
-    finished = asyncio.Event()
+async def _result_of(work: Callable[[], T]) -> T:
+    finished = asyncio.get_running_loop().create_future()
     values: list[T] = []
     errors: list[BaseException] = []
 
@@ -178,15 +150,16 @@ async def _start(work: Callable[[], T]) -> T:
             values.append(work())
         except BaseException as error:
             errors.append(error)
-        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is waiting
-            loop.call_soon_threadsafe(finished.set)
 
-    workers.submit(partial(contextvars.copy_context().run, run))
-    _awaited[finished] = loop
+    def wake() -> None:
+        if not finished.done():
+            finished.set_result(None)
+
+    start(partial(contextvars.copy_context().run, run), then=wake)
     try:
-        await finished.wait()
+        await finished
     finally:
-        del _awaited[finished]
+        _awaited.pop(wake, None)
     if errors:
         raise errors.pop()
     return values.pop()

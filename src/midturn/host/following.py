@@ -17,6 +17,7 @@ from midturn.protocol.transport import Transport
 
 _BURST = 200
 """How many stored records are passed on before other tasks get their turn."""
+_NEED_NO_SNAPSHOT = (*DELTAS, Snapshot)
 
 
 async def follow(node: Node, id: str, after: int, *, snapshots: bool = False) -> AsyncGenerator[Event]:
@@ -66,7 +67,7 @@ async def _with_snapshots(owner: Transport, after: int) -> AsyncGenerator[Event]
             yield event
             if due and (event.seq > due.seq or (isinstance(event, Snapshot) and event.seq == due.seq)):
                 due = None
-            if not due and not isinstance(event, (*DELTAS, Snapshot)):
+            if not due and not isinstance(event, _NEED_NO_SNAPSHOT):
                 due = await _snapshot(owner)
             if due and due.seq == event.seq:
                 yield due

@@ -74,7 +74,8 @@ class Command(Struct, Generic[R], tag=snake_case, forbid_unknown_fields=True, om
     def check_sizes(self) -> None:
         """Raise `TooLarge` for a field that is over its limit. The core has the limits of images."""
         for name in self.__struct_fields__:
-            value = getattr(self, name)
+            if not (value := getattr(self, name)):
+                continue
             if isinstance(value, dict | list | tuple) and name != "images":
                 with contextlib.suppress(TypeError, ValueError, RecursionError):  # its handler says what is wrong
                     value = msgspec.json.encode(value)

@@ -112,9 +112,7 @@ class _FileLog:
                 self._replace_file()
                 raise Displaced(f"The journal {self._path} was deleted or replaced while the session was open.")
             try:
-                rest = memoryview(data)
-                while rest:
-                    rest = rest[self._file.write(rest) :]
+                _write_all(self._file.fileno(), data)
                 os.fsync(self._file.fileno())  # promise: M2
                 if self._new:
                     _sync_folder(self._path.parent)
@@ -183,8 +181,17 @@ class _SideFile:
     def _put(self, data: bytes, flags: int) -> None:
         with self._mutex:
             if not self._removed:
-                with open(os.open(self._path, os.O_WRONLY | flags, 0o600), "wb") as file:
-                    file.write(data)
+                descriptor = os.open(self._path, os.O_WRONLY | flags, 0o600)
+                try:
+                    _write_all(descriptor, data)
+                finally:
+                    os.close(descriptor)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
 
 
 def _lock(descriptor: int) -> bool:

@@ -33,8 +33,6 @@ OPEN_FILES = 65_536
 """A session holds its journal, its control socket, the model's stream, its viewers and its commands' pipes."""
 IDLE_SECONDS = 900
 """A session that is let go loses its MCP servers and its socket, so one that somebody works with should stay."""
-YOUNG_OBJECTS = 50_000
-"""Between two collections. At fewer, what is merely in flight ages, and sets off a search of all sessions."""
 
 
 def main(args: argparse.Namespace) -> int:
@@ -46,11 +44,11 @@ def main(args: argparse.Namespace) -> int:
     from_environment = os.environ.pop("MIDTURN_STORE", "").strip()  # it holds a password
     url = args.store or from_environment
     if not url:
-        return process.run(_serve(args, given, None), YOUNG_OBJECTS)
+        return process.run(_serve(args, given, None))
     from midturn.postgres import PostgresStore
 
     with contextlib.closing(PostgresStore(url, takeover_seconds=args.takeover)) as store:
-        return process.run(_serve(args, given, store), YOUNG_OBJECTS)
+        return process.run(_serve(args, given, store))
 
 
 async def _serve(args: argparse.Namespace, given_token: str, store: Store | None) -> int:
@@ -78,6 +76,7 @@ async def _serve(args: argparse.Namespace, given_token: str, store: Store | None
         await node.start(take_over=store is not None)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(overview.run)
+            tasks.start_soon(process.collect_only_when_free)
             await Server(app, node, lifetime).serve([listener])
             tasks.cancel_scope.cancel()
     return status

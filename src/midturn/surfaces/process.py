@@ -20,21 +20,40 @@ T = TypeVar("T")
 
 YOUNG_OBJECTS = 10_000
 """How many new objects start a collection. At Python's 700, most are timers and futures that are about to go anyway."""
+COLLECT_SECONDS = 1.0
 
 _leftovers: list[asyncio.Task[Any]] = []
 
 
-def run(main: Coroutine[Any, Any, T], young_objects: int = YOUNG_OBJECTS) -> T:
+def run(main: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine. `asyncio.run` would wait for ever for work that a session has abandoned."""
     logging.getLogger("midturn").setLevel(logging.ERROR)  # warnings reach the user as events
     logging.getLogger("midturn.tools").addHandler(logging.NullHandler())  # and a tool's crash as its result
-    gc.set_threshold(young_objects)
+    gc.set_threshold(YOUNG_OBJECTS)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
         return loop.run_until_complete(main)
     finally:
         _leftovers.extend(asyncio.all_tasks(loop))
+
+
+async def collect_only_when_free() -> None:
+    """Let the garbage collector run only for a moment now and then, when the event loop is free.
+
+    It would otherwise run just when much is in flight, and so hold up a crowd of commands to look at what is about to
+    go anyway. That would age too, and set off a search of all sessions.
+    """
+    from midturn.base.pace import Traffic
+
+    try:
+        while True:
+            gc.disable()
+            await Traffic.here().give_way(COLLECT_SECONDS)
+            gc.enable()
+            await asyncio.sleep(0)
+    finally:
+        gc.enable()
 
 
 def leave(status: int) -> None:

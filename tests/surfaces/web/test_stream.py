@@ -4,8 +4,10 @@ import asyncio
 import json
 
 from midturn.base.errors import NotFound
+from midturn.base.pace import Traffic
 from midturn.core.types.events import TextDelta, Warned
 from midturn.surfaces.web import stream
+from support.sessions import settle
 
 
 def texts(batch):
@@ -82,3 +84,24 @@ async def test_a_lone_piece_of_a_reply_never_overtakes_what_waits_to_be_written(
         given.put_nowait(TextDelta(text="alone"))
         assert await written.get() == ["alone"]
         given.put_nowait(None)
+
+
+async def test_in_a_rush_a_viewer_waits_and_then_gets_all_that_is_ready(clock):
+    clock.rate = 0
+    writes = []
+
+    async def events():
+        for text in "abc":
+            yield TextDelta(text=text)
+
+    async def send(message):
+        if body := message.get("body"):
+            writes.append(texts(body))
+
+    Traffic.here().note_rush()
+    responding = asyncio.create_task(respond(events(), send))
+    await settle()
+    assert not writes
+    clock.rate = 1
+    await responding
+    assert writes == [["a", "b", "c"]]

@@ -6,24 +6,20 @@ first line says which reply it is of, and each further line is a JSON string wit
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
 
-from midturn.base import clock
-from midturn.base.signal import Signal
-from midturn.base.threads import in_shared_thread
+from midturn.base import chores
+from midturn.base.chores import Chore
 from midturn.core.types.events import CallStarted, Delivered, Opened, Record, Replied, TurnEnded
 from midturn.core.types.messages import Text, Usage
 from midturn.core.types.model import Draft
 from midturn.core.types.store import SideFile
 
 SAVE_SECONDS = 0.5
-BEAT_SECONDS = 0.125
-"""A save is brought forward to a multiple of this, so that those of many sessions share a thread."""
 
 _LATER_THAN_A_REPLY = (Replied, CallStarted, Delivered, TurnEnded, Opened)
 """Any of them shows that a reply is over, even if its own record is damaged."""
@@ -44,14 +40,14 @@ class _Streaming(msgspec.Struct):
 
 
 class Drafts:
-    """Saves the reply that is streaming. One task writes behind the reply, and nothing waits for it."""
+    """Saves the reply that is streaming, as a chore that nothing waits for. One save is under way at a time."""
 
     def __init__(self, file: SideFile | None) -> None:
         self._file = file
         self._reply: _Streaming | None = None
         self._grown = False
-        self._ended = Signal()
-        self._task: asyncio.Task[None] | None = None
+        self._saving: _Streaming | None = None
+        """The reply whose save is scheduled or running."""
 
     def begin(self, draft: Draft, model: str, after: Record) -> None:
         self._reply = _Streaming(_Heading(after.seq, after.at, model), draft)
@@ -59,40 +55,33 @@ class Drafts:
     def note_text(self) -> None:
         """Have the reply's new text saved soon."""
         self._grown = True
-        if self._file and not self._task:
-            self._task = asyncio.create_task(self._keep_up(self._file), name="midturn: draft")
+        if self._file and self._reply and not self._saving:
+            self._saving = self._reply
+            chores.do_within(SAVE_SECONDS, Chore(self._prepare_save, self._after_save))
 
     def end(self) -> None:
         """Save no more of it. The file stays, since the reply's record is not stored yet."""
         self._reply = None
         self._grown = False
-        self._ended.fire()
 
-    def close(self) -> None:
-        self.end()
-        if self._task:
-            self._task.cancel()
+    def _prepare_save(self) -> Callable[[], None] | None:
+        reply = self._reply
+        if not (self._file and reply and reply is self._saving):
+            return None
+        self._grown = False
+        saved = reply.saved
+        text = reply.saved = reply.draft.so_far("text")
+        if saved and text.startswith(saved):
+            return partial(self._file.append, _line(text[len(saved) :]))
+        return partial(self._file.write, _line(reply.heading) + _line(text))  # it is new, or some was taken back
 
-    async def _keep_up(self, file: SideFile) -> None:
-        while self._grown and (reply := self._reply):
-            await self._ended.wait(SAVE_SECONDS - clock.now() % BEAT_SECONDS)
-            if reply is self._reply:
-                self._grown = False
-                try:
-                    await _save(reply, file)
-                except OSError:  # the file may end in half a line, so the next attempt starts over
-                    reply.saved = ""
-                    self._grown = True
-        self._task = None
-
-
-async def _save(reply: _Streaming, file: SideFile) -> None:
-    text = reply.draft.so_far("text")
-    if reply.saved and text.startswith(reply.saved):
-        await in_shared_thread(partial(file.append, _line(text[len(reply.saved) :])))
-    else:  # it is new, or a wire has taken some of it back
-        await in_shared_thread(partial(file.write, _line(reply.heading) + _line(text)))
-    reply.saved = text
+    def _after_save(self, error: Exception | None) -> None:
+        if error and self._reply and self._reply is self._saving:
+            self._reply.saved = ""  # the file may end in half a line, so the next attempt starts over
+            self._grown = True
+        self._saving = None
+        if self._grown:
+            self.note_text()
 
 
 def _line(value: _Heading | str) -> bytes:

@@ -134,7 +134,7 @@ class Journal:
     async def close(self) -> None:
         self._closed = True
         self.writer.close()
-        self.drafts.close()
+        self.drafts.end()
         self.feed.close()
         await in_thread(self._let_go, all_stored=self.feed.visible == self.feed.seq)
 

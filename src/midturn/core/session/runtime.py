@@ -136,10 +136,10 @@ class Runtime:
 
     def info(self) -> SessionInfo:
         """Return what hooks are told of the session. The metadata is a copy, since it decides who may reach it."""
-        metadata = copy.deepcopy(self.top.state.created.metadata)
+        metadata = self.top.state.created.metadata
         return SessionInfo(
             self.state.id,
-            metadata=metadata,
+            metadata=copy.deepcopy(metadata) if metadata else {},
             deps=self.setup.deps,
             depth=self.depth,
             role=self.setup.role,

@@ -11,7 +11,7 @@ from midturn.core.journal.journal import Journal
 from midturn.core.leases import Lease
 from midturn.core.turn.retries import Backoff
 from midturn.core.types.events import Chosen, Configured
-from midturn.core.types.model import Draft, Finish, Model, Request
+from midturn.core.types.model import Draft, Finish, Model, Request, ToolSpec
 from midturn.core.types.setup import Setup
 from midturn.core.types.tool import Occasion, Tool
 
@@ -27,6 +27,9 @@ class Requests:
         stored = self._state.configured.system if self._state.configured else None  # promise: H4 false
         self.system = setup.system if isinstance(setup.system, str) else stored
         self.tools = self._offered(list(setup.tools))
+        self._masked_from: tuple[object, ...] = ()
+        self._masked: tuple[str, tuple[ToolSpec, ...]] = ("", ())
+        """The system prompt and the tools without secrets. They seldom change, and nor do the secrets."""
 
     @property
     def model(self) -> Model:
@@ -135,5 +138,11 @@ class Requests:
         return {tool.name: tool for tool in tools if self._setup.only is None or tool.name in self._setup.only}
 
     def _configuration(self) -> Configured:
-        specs = tuple(self._journal.secrets.masked(tool.spec) for tool in self.tools.values())
-        return Configured(model=self.model.name, system=self._journal.secrets.mask(self.system or ""), tools=specs)
+        secrets = self._journal.secrets
+        specs = [tool.spec for tool in self.tools.values()]
+        given = (secrets.version, self.system, specs)
+        if given != self._masked_from:
+            self._masked_from = given
+            self._masked = secrets.mask(self.system or ""), tuple(map(secrets.masked, specs))
+        system, tools = self._masked
+        return Configured(model=self.model.name, system=system, tools=tools)

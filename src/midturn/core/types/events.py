@@ -9,6 +9,7 @@ A break is a record after which a request no longer extends the one before.
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ from midturn.core.types.view import Answer, Approval, JobInfo, Question, View
 FORMAT = 3
 
 
+@functools.cache
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=.)([A-Z])", r"_\1", name).lower()
 

@@ -14,7 +14,7 @@ import anyio.lowlevel
 import msgspec
 
 from midturn.base.errors import ModelError
-from midturn.base.pace import Pace
+from midturn.base.pace import Traffic
 from midturn.models import failures
 from midturn.models.providers import Endpoint
 from midturn.models.wires.http.connection import Broken, Connection, Head, Stalled
@@ -32,8 +32,6 @@ LARGEST_LISTING = 16 << 20
 WRITE_SIZE = 256 << 10
 MANY_STREAMS = 20
 """With more open, they are read in batches."""
-SHORT_READ = 16 << 10
-"""So many bytes of events are parsed in about a millisecond."""
 
 
 class HttpClient:
@@ -72,9 +70,11 @@ class HttpClient:
         stall = endpoint.settings.stall_timeout or STALL_TIMEOUT
         start = self._route.request_head("POST", url, {**headers, "content-length": str(sum(map(len, body)))})
 
-        def on_sent() -> None:
+        def on_sent(connection: Connection) -> None:
             parser.billed = True
             self._pool.open_spare()  # a steer would hang up on this one
+            if self._streams > MANY_STREAMS and Traffic.here().has_rush:
+                self._rests.begin(connection, self._streams)
 
         self._streams += 1
         try:
@@ -110,7 +110,7 @@ class HttpClient:
 
     @contextlib.asynccontextmanager
     async def _exchange(
-        self, request: list[bytes], stall: float, on_sent: Callable[[], None] = lambda: None
+        self, request: list[bytes], stall: float, on_sent: Callable[[Connection], None] = lambda _: None
     ) -> AsyncIterator[tuple[Head, Connection]]:
         """Send a request, and give the head of its response with the connection from which to read the body.
 
@@ -120,7 +120,7 @@ class HttpClient:
 
         async def ask(connection: Connection) -> Head:
             await connection.send(_joined(request), stall)
-            on_sent()
+            on_sent(connection)
             return await connection.head()
 
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -149,14 +149,19 @@ class HttpClient:
         """Feed the response's events to `parser`. After the last, read on briefly to keep the connection."""
         splitter = LineSplitter() if parser.is_json_lines else EventSplitter()
         failure: ModelError | None = None
-        while not (parser.ended or failure) and (data := await connection.read()):
+
+        def consume(piece: bytes) -> bool:
+            nonlocal failure
             is_crowded = self._streams > MANY_STREAMS
-            if is_crowded and len(data) < SHORT_READ:
-                failure = _feed_as_one(endpoint, parser, splitter.feed(data))
-            else:
-                failure = await _feed_each(endpoint, parser, splitter.feed(data))
-            if is_crowded and not (parser.ended or failure):
+            failure = _feed(endpoint, parser, splitter.feed(piece), as_one=is_crowded)
+            if failure or parser.ended:
+                return False
+            if is_crowded:
                 self._rests.begin(connection, self._streams)
+            return True
+
+        await connection.feed(consume)
+        connection.end_rest()
         # A service that reports an error often hangs up next, and its report says more than that.
         with anyio.move_on_after(LINGER), contextlib.suppress(Broken):
             while await connection.read():
@@ -175,31 +180,15 @@ def _joined(pieces: list[bytes]) -> Iterator[bytes]:
         start = end
 
 
-async def _feed_each(endpoint: Endpoint, parser: ReplyParser, events: Iterator[Event]) -> ModelError | None:
-    pace = Pace()
-    for event in events:
-        if (failure := _feed(endpoint, parser, event)) or parser.ended:
-            return failure
-        if pace.is_due():
-            await pace.yield_()
-    return None
-
-
-def _feed_as_one(endpoint: Endpoint, parser: ReplyParser, events: Iterator[Event]) -> ModelError | None:
-    """Feed a few events, whose text then reaches viewers as one delta."""
-    parser.draft.hold_deltas()
+def _feed(endpoint: Endpoint, parser: ReplyParser, events: list[Event], *, as_one: bool) -> ModelError | None:
+    """Feed events up to the final one, and return any failure. `as_one`, their text reaches viewers as one delta."""
+    if as_one:
+        parser.draft.hold_deltas()
     try:
         for event in events:
-            if (failure := _feed(endpoint, parser, event)) or parser.ended:
-                return failure
-    finally:
-        parser.draft.release_deltas()
-    return None
-
-
-def _feed(endpoint: Endpoint, parser: ReplyParser, event: Event) -> ModelError | None:
-    try:
-        parser.feed(event.data)
+            parser.feed(event.data)
+            if parser.ended:
+                break
     except failures.StreamError as error:
         return failures.from_stream(endpoint, error.payload)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -207,6 +196,8 @@ def _feed(endpoint: Endpoint, parser: ReplyParser, event: Event) -> ModelError |
             return failures.from_stream(endpoint, event.data)
         cause = failures.quote(endpoint, str(error))
         return ModelError(f"The reply from {endpoint.address} is damaged ({cause}). Try again.", "transient")
+    finally:
+        parser.draft.release_deltas()
     return None
 
 

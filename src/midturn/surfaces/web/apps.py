@@ -9,8 +9,8 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from midturn.base import threads
 from midturn.base.errors import MidturnError, NotFound, describe
@@ -44,10 +44,10 @@ def api(pool: Pool, authenticate: Callable[[Request], Access | Awaitable[Access 
             raise TypeError(f"`authenticate` must return an Access or None, not {type(access).__name__}.")
         return Caller(pool._node, access, request=request) if access else None
 
-    return _application(routes.for_sessions(), identify)
+    return Starlette(routes=_routes(routes.for_sessions(), identify))
 
 
-def served(node: Node, folder: Path, page_routes: Routes) -> Starlette:
+def served(node: Node, folder: Path, page_routes: Routes) -> ASGIApp:
     """Make the application of `midturn serve`, to go behind a `Guard`. This blocks, to read the page's files."""
 
     async def identify(request: Request) -> Caller:
@@ -57,12 +57,12 @@ def served(node: Node, folder: Path, page_routes: Routes) -> Starlette:
     for file in _STATIC.rglob("*"):
         if file.suffix in _MEDIA_TYPES:
             paths["/" + file.relative_to(_STATIC).as_posix().removesuffix("index.html")] = {"GET": _file(file)}
-    return _application(paths, identify)
+    return Router(_routes(paths, identify))  # endpoints answer for their own errors, so it needs no middleware
 
 
-def _application(paths: Routes, identify: Identify) -> Starlette:
+def _routes(paths: Routes, identify: Identify) -> list[Route]:
     paths = paths | {"/{anything:path}": {}}
-    return Starlette(routes=[Route(path, _Endpoint(identify, handlers)) for path, handlers in paths.items()])
+    return [Route(path, _Endpoint(identify, handlers)) for path, handlers in paths.items()]
 
 
 class _Endpoint:

@@ -9,7 +9,7 @@ import msgspec
 from starlette.responses import Response
 
 from midturn.base.errors import Unavailable
-from midturn.base.pace import give_way
+from midturn.base.pace import Traffic
 from midturn.base.threads import in_thread
 from midturn.core.types.events import AnyEvent
 from midturn.core.types.messages import TurnResult
@@ -123,7 +123,7 @@ def command(kind: str | None, named_in_path: list[str]) -> Handler:
         caller.require_command(given)
         receipt = await (await caller.session()).execute(given)
         if isinstance(given, commands.Send):
-            await give_way()  # in a burst, the models hear first
+            await Traffic.here().give_way()  # in a burst, the models hear first
         return answer(receipt)
 
     return handle

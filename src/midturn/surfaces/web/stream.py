@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from midturn.base import clock
 from midturn.base.errors import MidturnError
-from midturn.base.pace import BUSY_LAG, give_way
+from midturn.base.pace import BUSY_LAG, Traffic
 from midturn.base.signal import Signal
 from midturn.core.types.events import Event, TextDelta, ThinkingDelta
 
@@ -59,6 +59,7 @@ class _BatchedStream(EventSourceResponse):
         self._batch_began = 0.0
         self._last_write = 0.0
         self._changed = Signal()
+        self._traffic = Traffic.here()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._send = send
@@ -69,13 +70,14 @@ class _BatchedStream(EventSourceResponse):
         with contextlib.suppress(MidturnError):
             async with contextlib.aclosing(self._events):
                 async for event in self._events:
-                    now = clock.now()
-                    if isinstance(event, _PIECES_OF_A_REPLY) and self._is_quiet(now):
+                    if self._traffic.has_rush and not self._batch:
+                        await self._traffic.give_way()
+                    elif isinstance(event, _PIECES_OF_A_REPLY) and self._is_quiet(now := clock.now()):
                         self._last_write = now
                         await self._send({"type": "http.response.body", "body": self._frame(event), "more_body": True})
                         continue
                     if not self._batch:
-                        self._batch_began = now
+                        self._batch_began = clock.now()
                         self._changed.fire()
                     self._batch += self._frame(event)
                     while len(self._batch) >= BATCH_BYTES:
@@ -95,7 +97,7 @@ class _BatchedStream(EventSourceResponse):
                 return
             now = clock.now()
             if now - self._last_write < GATHER_SECONDS or now - self._batch_began > BUSY_LAG:
-                await give_way(GATHER_SECONDS)
+                await self._traffic.give_way(GATHER_SECONDS)
             batch = bytes(self._batch)
             self._batch = bytearray()
             self._last_write = clock.now()

@@ -5,18 +5,22 @@ from __future__ import annotations
 import asyncio
 import socket
 import ssl
+import sys
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, cast
 
 import httptools
 
 from midturn.base import clock
+from midturn.base.pace import Pace
 from midturn.base.signal import Signal
 
 LONGEST_HEAD = 256 << 10
 MOST_UNREAD = 256 << 10
 """The socket is not read while this many bytes of a body wait for their reader."""
+PIECE_BYTES = 8 << 10
+"""So many bytes of events are parsed in about a millisecond."""
 UNANSWERED_MS = 10_000
 """A router may forget an idle connection and tell neither end. One that answers no packet for this long is lost."""
 
@@ -40,9 +44,10 @@ class Head(NamedTuple):
 
 
 class Connection(asyncio.Protocol):
-    """Call `send`, then `head`, and then `read` until it gives nothing. If it `is_free` after that, begin again."""
+    """Call `send`, then `head`, and then `feed` or `read` to the end. If it `is_free` after that, begin again."""
 
     _transport: asyncio.Transport
+    _socket: socket.socket
 
     def __init__(self) -> None:
         self.last_used = clock.now()
@@ -50,6 +55,8 @@ class Connection(asyncio.Protocol):
         self._response: _Response | None = None
         self._failure: Broken | None = None
         self._can_write = True
+        self._is_resting = False
+        self._consumer: _Consumer | None = None
         self.is_closed = False
         self._stall_seconds = 0.0
         self._stall_timer: asyncio.TimerHandle | None = None
@@ -62,6 +69,7 @@ class Connection(asyncio.Protocol):
     async def send(self, request: Iterable[bytes], stall_seconds: float) -> None:
         """Write a request piece by piece. A response that comes before its end, such as a refusal, ends the writing."""
         response = self._response = _Response()
+        self.end_rest()
         self.last_used = clock.now()
         if not self._stall_timer or stall_seconds != self._stall_seconds:
             self._stall_seconds = stall_seconds
@@ -87,20 +95,46 @@ class Connection(asyncio.Protocol):
         response = self._current
         while not (response.unread or response.has_ended):
             await self._next_change()
-        data = bytes(response.unread)
-        response.unread.clear()
-        if len(data) >= MOST_UNREAD:
-            self.read_on()
-        return data
+        return self._take(len(response.unread))
+
+    async def feed(self, consume: Callable[[bytes], bool]) -> None:
+        """Give `consume` the body in short pieces, until that ends or it returns False.
+
+        A piece that arrives while this waits is given to it straight from the event loop. To wake the task instead
+        would cost as much again as a few events do.
+        """
+        response = self._current
+        consumer = self._consumer = _Consumer(consume)
+        pace = Pace()
+        try:
+            while consumer.wants_more and (response.unread or not response.has_ended):
+                if not response.unread:
+                    await self._next_change()
+                elif pace.is_due():
+                    await pace.yield_()
+                else:
+                    consumer.give(self._take(PIECE_BYTES))
+        finally:
+            self._consumer = None
+        if consumer.error:
+            raise consumer.error
 
     def rest(self) -> None:
-        """Leave what arrives with the system, until `read_on` is called."""
-        if self._is_open and not self._current.has_ended:
-            self._transport.pause_reading()
+        """Leave what arrives with the system, until `end_rest` is called."""
+        if self._is_open and not (self._is_resting or self._current.has_ended):
+            self._is_resting = True
+            if sys.platform == "linux":  # a fifth of the cost of pausing, but only Linux looks again when it is lowered
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, PIECE_BYTES)
+            else:
+                self._transport.pause_reading()
 
-    def read_on(self) -> None:
-        if self._is_open:
-            self._transport.resume_reading()
+    def end_rest(self) -> None:
+        if self._is_open and self._is_resting:
+            self._is_resting = False
+            if sys.platform == "linux":
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+            else:
+                self._transport.resume_reading()
 
     async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
         """Go on in TLS, as through a tunnel that a proxy has just opened."""
@@ -111,8 +145,7 @@ class Connection(asyncio.Protocol):
     def expect_answers(self) -> None:
         """Have the system give up soon on packets that get no answer, where it can. By default it tries for minutes."""
         if hasattr(socket, "TCP_USER_TIMEOUT"):
-            own = self._transport.get_extra_info("socket")
-            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_MS)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNANSWERED_MS)
 
     def close(self) -> None:
         """Hang up, without waiting for the server's leave."""
@@ -125,6 +158,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
 
     def data_received(self, data: bytes) -> None:
         response = self._response
@@ -138,6 +172,11 @@ class Connection(asyncio.Protocol):
             self._fail(Broken(f"its answer is not valid HTTP: {error.__context__ or error}"))
         if len(response.unread) >= MOST_UNREAD and not self._failure:
             self._transport.pause_reading()
+        # With nobody waiting, `feed` is in the middle of a flood, or has been cancelled.
+        if self._consumer and self._changed.is_awaited and 0 < len(response.unread) <= PIECE_BYTES:
+            self._consumer.give(self._take(PIECE_BYTES))
+            if self._consumer.wants_more and not response.has_ended:
+                return
         self._changed.fire()
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -162,6 +201,15 @@ class Connection(asyncio.Protocol):
     def _is_open(self) -> bool:
         """A transport lets its socket go a turn of the loop before it calls `connection_lost`."""
         return not (self._failure or self._transport.is_closing())
+
+    def _take(self, most: int) -> bytes:
+        unread = self._current.unread
+        was_full = len(unread) >= MOST_UNREAD
+        data = bytes(unread[:most])
+        del unread[:most]
+        if was_full and len(unread) < MOST_UNREAD and self._is_open:
+            self._transport.resume_reading()
+        return data
 
     async def _next_change(self) -> None:
         if self._failure:
@@ -190,6 +238,22 @@ class Connection(asyncio.Protocol):
         self._changed.fire()
 
 
+class _Consumer:
+    """What `feed` was given. Its error is kept for that task, since the event loop may be the one that calls it."""
+
+    def __init__(self, consume: Callable[[bytes], bool]) -> None:
+        self.wants_more = True
+        self.error: Exception | None = None
+        self._consume = consume
+
+    def give(self, piece: bytes) -> None:
+        try:
+            self.wants_more = self._consume(piece)
+        except Exception as error:
+            self.wants_more = False
+            self.error = error
+
+
 class _Response:
     """A response as far as it has come. The parser calls the `on_` methods."""
 
@@ -207,7 +271,7 @@ class _Response:
 
     @property
     def leaves_connection_free(self) -> bool:
-        """What is unread may have stopped the reading of the socket, which only `read` starts again."""
+        """What is unread may have stopped the reading of the socket, which only its reader starts again."""
         return self.has_ended and not self.unread and self.request_is_whole and self._keeps_alive
 
     def feed(self, data: bytes) -> None:

@@ -9,14 +9,14 @@ from __future__ import annotations
 from functools import partial
 
 from midturn.base import clock
-from midturn.base.pace import call_after_giving_way
+from midturn.base.pace import Traffic
 from midturn.models.wires.http.connection import Connection
 
 REST_PER_STREAM = 0.0005
 """Each rests for this many seconds times the number of streams."""
 LONGEST_REST = 0.1
-TICK = 0.01
-"""A rest ends on a multiple of this, so that several share one timer."""
+TICK = 0.025
+"""A rest ends on a multiple of this, so that several share one timer, and find the code in the processor's cache."""
 
 
 class Rests:
@@ -29,14 +29,15 @@ class Rests:
         tick = last_tick(now, streams)
         if tick not in self._by_tick:
             self._by_tick[tick] = []
-            call_after_giving_way(tick * TICK - now, partial(self._end, tick))
+            Traffic.here().call_after_giving_way(tick * TICK - now, partial(self._end, tick))
         self._by_tick[tick].append(connection)
         connection.rest()
 
     def _end(self, tick: int) -> None:
         for connection in self._by_tick.pop(tick):
-            connection.read_on()
+            connection.end_rest()
 
 
 def last_tick(now: float, streams: int) -> int:
-    return int((now + min(streams * REST_PER_STREAM, LONGEST_REST)) / TICK)
+    seconds = min(max(streams * REST_PER_STREAM, TICK), LONGEST_REST)
+    return int((now + seconds) / TICK)

@@ -9,11 +9,11 @@ import os
 import socket
 import ssl
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import anyio
-from aiohappyeyeballs import start_connection
+from aiohappyeyeballs import AddrInfoType, start_connection
 
 from midturn.base import network
 from midturn.base.threads import in_thread
@@ -115,13 +115,11 @@ class _Place:
         name = f"[{self.host}]" if ":" in self.host else self.host
         self.host_and_port = f"{name}:{self.port}"
         self.authority = name if self.port == usual_port else self.host_and_port
+        self._numeric = self._look_up() if network.parse_address(self.host) else None
 
     async def connect(self) -> Connection:
         """asyncio can race a host's addresses by itself, but uvloop cannot, on which many services run the library."""
-        if network.parse_address(self.host):
-            addresses = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-        else:
-            addresses = await in_thread(socket.getaddrinfo, self.host, self.port, type=socket.SOCK_STREAM)
+        addresses = self._numeric or await in_thread(self._look_up)
         return await self.speak_over(await start_connection(addresses, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS))
 
     async def speak_over(self, connected: socket.socket) -> Connection:
@@ -129,6 +127,9 @@ class _Place:
             Connection, sock=connected, ssl=self.tls, server_hostname=self.host if self.tls else None
         )
         return connection
+
+    def _look_up(self) -> Sequence[AddrInfoType]:
+        return socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
 
 
 def _with_port(url: SplitResult, usual: int) -> str:
