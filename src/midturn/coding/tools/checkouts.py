@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ class Checkout(NamedTuple):
     @property
     def shared(self) -> Path:
         """The git folder that has its objects, refs and config. For a worktree, that is the main checkout's."""
-        return Path(pointer(str(self.store), "commondir") or self.store)
+        common = pointer(str(self.store), "commondir")
+        return Path(common) if common else self.store
 
 
 def find(folder: Path) -> Checkout | None:
@@ -40,7 +42,7 @@ def branch_of(folder: str) -> str:
 
 def around(folder: Path) -> Iterator[Checkout]:
     """Yield every checkout that a folder is in, the innermost first."""
-    for place in (folder, *folder.parents):
+    for place in chain([folder], folder.parents):
         if store := store_of(str(place)):
             yield Checkout(place, Path(store))
 
@@ -71,7 +73,10 @@ def text_of(path: str | Path) -> str:
     if not os.path.isfile(path):
         return ""
     try:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            return os.fsdecode(file.read(MAX_TEXT_BYTES) or b"")
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.fsdecode(os.read(descriptor, min(os.fstat(descriptor).st_size, MAX_TEXT_BYTES)))
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""

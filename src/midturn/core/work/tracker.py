@@ -6,6 +6,7 @@ checkpoint, and is followed by one that nobody waits for. The journal gets the i
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
@@ -212,6 +213,8 @@ class Tracker:
         if not soon and not snapshot.awaited.is_set():
             with anyio.move_on_after(HEAD_START_SECONDS):
                 await snapshot.awaited.wait()
+        elif soon:
+            await asyncio.sleep(0)  # the call's result goes to the store first, and this runs while the disk works
         async with self._one_at_a_time:
             self._taking = snapshot
             self._next = None

@@ -42,7 +42,7 @@ class StartRequest(NamedTuple):
 
     def encode(self) -> bytes:
         arguments = [to_bytes(argument) for argument in self.arguments]
-        if any(b"\0" in text for text in (*arguments, *self.environment, *self.environment.values())):
+        if b"\0" in b"".join((*arguments, *self.environment, *self.environment.values())):
             raise ToolError("A command and its environment cannot hold a NUL character.")
         folder = os.fsencode(os.path.abspath(self.folder))
         return marshal.dumps((arguments, folder, self.environment, TERMINAL_SIZE if self.tty else None))

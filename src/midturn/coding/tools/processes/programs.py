@@ -35,20 +35,20 @@ def checkout_supplies(name: str, folder: Path, cwd: str) -> bool:
 
 
 @functools.lru_cache(256)
-def _find_program(name: str, search_path: str, projects: tuple[Path, ...]) -> str | None:
+def _find_program(name: str, search_path: str, projects: tuple[str, ...]) -> str | None:
     candidates = (os.path.join(entry, name) for entry in _safe_entries(search_path, projects))
     return next(filter(_is_program, candidates), None)
 
 
-def _projects(folder: Path | None) -> tuple[Path, ...]:
+def _projects(folder: Path | None) -> tuple[str, ...]:
     """Return the session's folder and the current one, where the shell was that gave midturn its PATH."""
-    folders = [folder] if folder else []
+    folders = [str(folder)] if folder else []
     with contextlib.suppress(OSError):  # it may have been deleted
-        folders.append(Path.cwd())
+        folders.append(os.getcwd())
     return tuple(folders)
 
 
-def _safe_entries(search_path: str, projects: tuple[Path, ...]) -> list[str]:
+def _safe_entries(search_path: str, projects: tuple[str, ...]) -> list[str]:
     """List the entries that are the system's own, or are absolute and outside the projects and their checkouts."""
     tops = []
     for project in projects:
