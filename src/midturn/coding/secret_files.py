@@ -108,6 +108,7 @@ class SecretFiles:
         async def search() -> None:
             await anyio.sleep(HEAD_START_SECONDS)
             await in_thread(self.before, "")
+            await in_thread(self.after, "")  # for its pattern to be compiled
 
         async with anyio.create_task_group() as group:
             group.start_soon(search)

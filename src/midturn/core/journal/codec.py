@@ -14,6 +14,8 @@ from midturn.base.errors import SetupError
 from midturn.core.journal.upgrade import upgrade
 from midturn.core.types.events import FORMAT, AnyRecord, Created, Opened, Record
 
+BLOCK_BYTES = 128 << 10
+
 _encoder = msgspec.json.Encoder()
 # Quotes inside a JSON string are escaped, so no text can look like the start of a record.
 _RECORD_START = patterns.lazy(r'\{"type":"[a-z_]+","seq":')
@@ -44,18 +46,38 @@ def load(data: bytes) -> tuple[list[Record], int]:
 
 def decode(data: bytes) -> tuple[list[Record], int]:
     """Return every whole record as it was stored, and the number of damaged lines."""
-    lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
-    if lines:
-        _check_format(lines[0])
     records: list[Record] = []
     damaged = 0
-    for line in lines:
-        try:
-            records.append(_decoder().decode(line))
-        except ValueError:
-            damaged += bool(line.strip())
-            records += _salvage(line)
+    for number, block in enumerate(_blocks(data.removeprefix(b"\xef\xbb\xbf"))):
+        if number == 0:
+            _check_format(block.splitlines()[0])
+        if whole := _if_undamaged(block):
+            records += whole
+            continue
+        for line in block.splitlines():
+            try:
+                records.append(_decoder().decode(line))
+            except ValueError:
+                damaged += bool(line.strip())
+                records += _salvage(line)
     return _once_each(records), damaged
+
+
+def _blocks(data: bytes) -> Iterator[bytes]:
+    """Cut it at line breaks. Decoding holds the interpreter even from a thread, so it is done a little at a time."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + BLOCK_BYTES) + 1 or len(data)
+        yield data[start:end]
+        start = end
+
+
+def _if_undamaged(block: bytes) -> list[Record] | None:
+    try:
+        records = _decoder().decode_lines(block)
+    except ValueError:
+        return None
+    return records if len(records) == block.rstrip(b"\n").count(b"\n") + 1 else None
 
 
 def _once_each(records: list[Record]) -> list[Record]:

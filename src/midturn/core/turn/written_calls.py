@@ -42,7 +42,7 @@ def is_call(text: str, schemas: Schemas, *, typed: bool) -> bool:
     If a `typed` answer was asked for, JSON is that answer, whatever it looks like.
     """
     text = text.strip()
-    if not schemas or (typed and is_json_object(text)):
+    if not schemas or _is_only_words(text) or (typed and is_json_object(text)):
         return False
     prose = without_code(text)
     tool_code = _TOOL_CODE.search(text)
@@ -59,8 +59,15 @@ def is_call(text: str, schemas: Schemas, *, typed: bool) -> bool:
 
 def ends_in_quoted_call(text: str, schemas: Schemas) -> bool:
     """Tell whether a reply ends in a block of code that holds a call. It may be an example, or be meant to run."""
+    if _is_only_words(text):
+        return False
     fence = _FINAL_FENCE.search(text.rstrip()[-LONGEST_CALL:])
     return fence is not None and _spells_call(fence[1], schemas)
+
+
+def _is_only_words(text: str) -> bool:
+    """Every form of a call has one of these signs. Looking for them spares most replies the patterns."""
+    return not any(sign in text for sign in "<[{`=")
 
 
 def _has_markup(prose: str, schemas: Schemas) -> bool:
