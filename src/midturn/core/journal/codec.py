@@ -72,7 +72,7 @@ def _blocks(data: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _if_undamaged(block: bytes) -> list[Record] | None:
+def _if_undamaged(block: bytes) -> list[AnyRecord] | None:
     try:
         records = _decoder().decode_lines(block)
     except ValueError:
