@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Callable
 
 import anyio
 
@@ -32,12 +33,12 @@ async def listen(store: FileStore, handlers: Handlers, session: LiveSession) -> 
 
     clients: dict[_Accepted, asyncio.Task[None]] = {}
 
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        client = _Accepted(Dispatcher(session, handlers), reader, writer)
+    def accept(stream: _Stream, writer: asyncio.StreamWriter) -> None:
+        client = _Accepted(Dispatcher(session, handlers), stream, writer)
         clients[client] = asyncio.create_task(client.serve(), name="midturn: control client")
         clients[client].add_done_callback(lambda _: clients.pop(client))
 
-    server = await asyncio.start_unix_server(accept, sock=binding.socket)
+    server = await asyncio.get_running_loop().create_unix_server(lambda: _Stream(accept), sock=binding.socket)
     try:
         yield
     finally:
@@ -53,12 +54,39 @@ async def listen(store: FileStore, handlers: Handlers, session: LiveSession) -> 
                 task.cancel()
 
 
+class _Stream(asyncio.StreamReaderProtocol):
+    """A connection whose reader gets all that the client has sent, even if a write to it has failed.
+
+    A client may send a message and leave while this process is busy or suspended. asyncio gives up the whole
+    connection at the first answer that cannot be written, with whatever has not been read yet.
+    """
+
+    def __init__(self, accept: Callable[[_Stream, asyncio.StreamWriter], None]) -> None:
+        self.reader = asyncio.StreamReader()
+        self._descriptor: int | None = None
+        super().__init__(self.reader, lambda _, writer: accept(self, writer))
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._descriptor = transport.get_extra_info("socket").fileno()
+        super().connection_made(transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        with contextlib.suppress(OSError):
+            while error and self._descriptor is not None and (data := os.read(self._descriptor, CHUNK_BYTES)):
+                self.reader.feed_data(data)
+        super().connection_lost(None)
+
+    def end_input(self) -> None:
+        self._descriptor = None
+        self.reader.feed_eof()
+
+
 class _Accepted:
     """The owner's end of one connection."""
 
-    def __init__(self, dispatcher: Dispatcher, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, dispatcher: Dispatcher, stream: _Stream, writer: asyncio.StreamWriter) -> None:
         self._dispatcher = dispatcher
-        self._reader = reader
+        self._stream = stream
         self._writer = writer
         self._closing = False
         self._attachment = contextlib.ExitStack()
@@ -67,7 +95,7 @@ class _Accepted:
         """Take no more commands, since the session has closed. Its last events and receipts still go out."""
         self._closing = True
         self._writer.transport.pause_reading()  # type: ignore[attr-defined]
-        self._reader.feed_eof()
+        self._stream.end_input()
 
     async def serve(self) -> None:
         """Answer commands. Those that were received run to their end, whether or not the client stays."""
@@ -93,19 +121,17 @@ class _Accepted:
         self._attachment.enter_context(ownership.presence.attach() if shows else ownership.presence.hold())
 
     async def _lines(self, server: LineServer) -> AsyncIterator[bytes | Refused]:
-        try:
-            async for line in json_lines(self._chunks()):
-                if self._closing and isinstance(line, bytes) and not line.endswith(b"\n"):
-                    break
-                yield line
+        async for line in json_lines(self._chunks()):
+            if self._closing and isinstance(line, bytes) and not line.endswith(b"\n"):
+                break
+            yield line
+            with contextlib.suppress(OSError):  # it has hung up
                 await self._writer.drain()  # a client that reads nothing cannot pile up receipts
-        except OSError:
-            pass  # the client has hung up
         if not self._closing:
             server.unwatch()
 
     async def _chunks(self) -> AsyncIterator[bytes]:
-        while chunk := await self._reader.read(CHUNK_BYTES):
+        while chunk := await self._stream.reader.read(CHUNK_BYTES):
             yield chunk
 
     async def _write(self, data: bytes) -> None:
