@@ -1,16 +1,16 @@
 import asyncio
 import threading
 
-from midturn.base import chores
+from midturn.base import chores, threads
 from midturn.base.chores import Chore
 
 
 async def test_chores_that_are_due_together_share_a_thread_and_fail_alone(clock):
     clock.rate = 0
-    threads, outcomes = [], asyncio.Queue()
+    idents, outcomes = [], asyncio.Queue()
 
     def work():
-        threads.append(threading.get_ident())
+        idents.append(threading.get_ident())
 
     def fail():
         raise OSError("full")
@@ -19,13 +19,25 @@ async def test_chores_that_are_due_together_share_a_thread_and_fail_alone(clock)
         chores.do_within(5, Chore(lambda each=each: each, outcomes.put_nowait))
     clock.advance(5)
     assert [type(await outcomes.get()) for _ in range(4)] == [type(None), OSError, type(None), type(None)]
-    assert threads == [threads[0]] * 2 and threads[0] != threading.get_ident()
+    assert idents == [idents[0]] * 2 and idents[0] != threading.get_ident()
 
 
 def test_a_chore_that_is_not_yet_due_goes_with_its_loop():
     async def leave_one():
         chores.do_within(500, Chore(lambda: None, lambda _: None))
-        return [key for key in chores._beats if key[0] == id(asyncio.get_running_loop())]
+        return [key for key in chores._beats if key[0] is asyncio.get_running_loop()]
 
     [key] = asyncio.run(leave_one())
     assert key not in chores._beats
+
+
+async def test_chores_hear_that_there_is_no_thread_for_them(clock, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    outcomes = asyncio.Queue()
+    monkeypatch.setattr(threads.workers, "submit", refuse)
+    chores.do_within(5, Chore(lambda: list, outcomes.put_nowait))
+    clock.advance(5)
+    assert isinstance(await outcomes.get(), RuntimeError)
+    assert not threads.is_awaited_on(asyncio.get_running_loop())

@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 
 import pytest
 
@@ -72,3 +74,28 @@ async def test_a_long_turn_alone_is_no_rush(turns):
     gone = waiting()
     await turns(0.1, lambda: gone or Traffic.here().has_rush)
     assert gone
+
+
+async def test_an_endless_crowd_leaves_half_of_the_time_to_others(turns, clock):
+    traffic, until, rushes = Traffic.here(), clock.now() + 4 * pace.LONGEST_WAIT, []
+
+    def crowd():
+        traffic.note_rush()
+        rushes.append(traffic.has_rush)
+        return clock.now() > until
+
+    await turns(0.002, crowd)
+    assert sum(rushes) / len(rushes) == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_loop_that_closes_on_a_waiter_is_not_kept():
+    async def leave_one():
+        Traffic.here().note_rush()
+        waiter = asyncio.create_task(Traffic.here().give_way())
+        await asyncio.sleep(0)
+        return weakref.ref(waiter.get_loop())
+
+    loop = asyncio.run(leave_one())
+    gc.collect()
+    gc.collect()  # the table lets go of the loop only once its `Traffic` has been collected
+    assert loop() is None

@@ -9,9 +9,7 @@ import os
 import socket
 import ssl
 import stat
-import sys
 from ipaddress import ip_address
-from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -24,6 +22,7 @@ from midturn.base.errors import ModelError
 from midturn.core.types.messages import text_in
 from midturn.models import Price, Provider, resolve
 from midturn.models.wires.client import HttpClient
+from midturn.models.wires.http.connection import HAS_LOW_WATER_MARK
 from midturn.models.wires.http.events import Event, EventSplitter
 from midturn.models.wires.http.route import Route, tls_context
 from support.certificates import write_certificate
@@ -334,10 +333,10 @@ async def answering(tls=None):
         await connection.closed()
 
 
-@pytest.mark.parametrize("system", ["linux", "darwin"] if sys.platform == "linux" else [sys.platform])
+@pytest.mark.parametrize("mark", sorted({False, HAS_LOW_WATER_MARK}))
 @pytest.mark.parametrize("secure", [False, True])
-async def test_what_comes_during_a_rest_is_read_at_its_end_though_nothing_follows(trusted, monkeypatch, system, secure):
-    monkeypatch.setattr("midturn.models.wires.http.connection.sys", SimpleNamespace(platform=system))
+async def test_what_comes_during_a_rest_is_read_at_its_end_though_nothing_follows(trusted, monkeypatch, mark, secure):
+    monkeypatch.setattr("midturn.models.wires.http.connection.HAS_LOW_WATER_MARK", mark)
     async with answering(trusted("127.0.0.1") if secure else None) as (connection, server):
         connection.rest()
         reading = asyncio.create_task(connection.read())

@@ -11,11 +11,10 @@ from collections import Counter
 import psutil
 import pytest
 from proof.kills import seeds, working_in
-from proof.turns import TURNS, agent_for, sampled
+from proof.turns import TURNS, agent_for, sampled, with_a_point_for_each_event
 
 from midturn import Agent, Closed, FileStore
 from midturn import events as e
-from midturn.base.pace import Pace
 from midturn.coding.tools.jobs import job_input
 from midturn.coding.tools.processes.supervisor import Supervisor
 from midturn.coding.tools.shell import bash_tool
@@ -127,7 +126,7 @@ def check_what_a_joiner_saw(seen, records):
 @pytest.mark.parametrize(("action", "turn"), sampled(["hang_up", "join", "detach"], ["calls", "retry", "subagent"]))
 async def test_leaving_and_joining_at_every_point(action, turn, monkeypatch, long):
     """L1, L2, L4"""
-    monkeypatch.setattr(Pace, "is_due", lambda _: True)
+    with_a_point_for_each_event(monkeypatch)
     with ModelServer(TURNS[turn][0]) as server:
         for point in itertools.count(0, 1 if long else 7):
             run = Run(agent_for(server, "chat", store=FileStore()), action, point)

@@ -8,10 +8,9 @@ import re
 
 import pytest
 from proof.kills import working_in
-from proof.turns import TURNS, agent_for, sampled
+from proof.turns import TURNS, agent_for, sampled, with_a_point_for_each_event
 
 from midturn import Agent, Steering
-from midturn.base.pace import Pace
 from midturn.coding.tools.jobs import job_input
 from midturn.coding.tools.processes.supervisor import Supervisor
 from midturn.coding.tools.shell import bash_tool
@@ -31,7 +30,7 @@ def stride(long):
 @pytest.mark.parametrize(("wire", "turn", "action"), sampled(WIRES, TURNS, ACTIONS))
 async def test_every_cut_point(wire, turn, action, monkeypatch, stride):
     """S1, M2, H1, H2, O1, N3: the server also fails the test if a request breaks its wire's rules."""
-    monkeypatch.setattr(Pace, "is_due", lambda _: True)  # a point after each event, though they come in one packet
+    with_a_point_for_each_event(monkeypatch)
     script, task = TURNS[turn]
     with ModelServer(script) as server:
         runs = await sweep(lambda: agent_for(server, wire), task, actions=[action], stride=stride)

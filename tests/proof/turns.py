@@ -6,7 +6,9 @@ import itertools
 import pytest
 
 from midturn import Agent, Hooks, Steering, ToolContext, tool
+from midturn.base.pace import Pace
 from midturn.coding.tools.agents import agent_tools
+from midturn.models.wires.http import connection
 from support.model_server import HttpError, Think, Tokens, call
 
 
@@ -94,3 +96,9 @@ def sampled(*axes):
         values = (list(axis)[at] for axis, at in zip(axes, places, strict=True))
         cases.append(pytest.param(*values, marks=[] if short else [pytest.mark.long]))
     return cases
+
+
+def with_a_point_for_each_event(monkeypatch):
+    """Have a reply parsed in pieces shorter than an event, and yield after each, though they come in one packet."""
+    monkeypatch.setattr(connection, "PIECE_BYTES", 120)
+    monkeypatch.setattr(Pace, "is_due", lambda _: True)

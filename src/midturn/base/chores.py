@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from collections.abc import Callable
-from itertools import zip_longest
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -16,6 +15,9 @@ from midturn.base import threads
 
 BEAT_SECONDS = 0.125
 """A chore is brought forward to a multiple of this."""
+
+_Key = tuple[asyncio.AbstractEventLoop, int]
+"""A beat's loop and its number."""
 
 
 class Chore(Struct, frozen=True):
@@ -31,32 +33,33 @@ class _Beat:
     def __init__(self) -> None:
         self.chores: list[Chore] = []
 
-    def run(self, key: tuple[int, int]) -> None:
+    def run(self, key: _Key) -> None:
         del _beats[key]
         works = [chore.prepare() for chore in self.chores]
+        if not any(works):
+            self._report([None] * len(works))
+            return
         errors: list[Exception | None] = []
-
-        def work() -> None:
-            errors.extend(map(_error_of, works))
-
-        def report() -> None:
-            for chore, error in zip_longest(self.chores, errors):
-                chore.after(error)
-
-        if any(works):
-            threads.start(work, then=report)
+        try:
+            end = threads.start(lambda: errors.extend(map(_error_of, works)))
+        except RuntimeError as error:
+            self._report([error] * len(works))
         else:
-            report()
+            end.add_done_callback(lambda _: self._report(errors))
+
+    def _report(self, errors: Sequence[Exception | None]) -> None:
+        for chore, error in zip(self.chores, errors, strict=True):
+            chore.after(error)
 
 
-_beats = weakref.WeakValueDictionary[tuple[int, int], _Beat]()
-"""By loop and number. Only its timer keeps a beat, so it goes with a loop that closes."""
+_beats = weakref.WeakValueDictionary[_Key, _Beat]()
+"""Only its timer keeps a beat, so it goes with a loop that closes."""
 
 
 def do_within(seconds: float, chore: Chore) -> None:
     loop = asyncio.get_running_loop()
     number = int((loop.time() + seconds) / BEAT_SECONDS)
-    key = id(loop), number
+    key = loop, number
     if not (beat := _beats.get(key)):
         beat = _beats[key] = _Beat()
         loop.call_at(number * BEAT_SECONDS, beat.run, key)

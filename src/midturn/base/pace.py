@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 import weakref
 from collections import deque
@@ -49,7 +50,9 @@ class Traffic:
     def __init__(self) -> None:
         self.has_rush = False
         """Whether the loop is working through a crowd of commands. It then counts as busy."""
-        self._rush_ends = 0.0
+        self._rush_began = 0.0
+        self._next_rush = -math.inf
+        self._last_busy = 0.0
         self._waiting: deque[tuple[float, Callable[[], None]]] = deque()
         """Each callback with its deadline, the earliest first."""
         self._is_watching = False
@@ -60,9 +63,12 @@ class Traffic:
         return _traffic.get(loop) or _traffic.setdefault(loop, Traffic())
 
     def note_rush(self) -> None:
-        self.has_rush = True
-        self._rush_ends = clock.now() + RUSH_SECONDS
-        self._watch(LOOK_SECONDS)
+        """Begin a rush, or keep one going. One that has lasted `LONGEST_WAIT` ends, and none begins for as long."""
+        now = self._last_busy = clock.now()
+        if not self.has_rush and now >= self._next_rush:
+            self.has_rush = True
+            self._rush_began = now
+            self._watch(LOOK_SECONDS)
 
     async def give_way(self, seconds: float = 0) -> None:
         """Sleep, and sleep on while the loop is busy. What piles up meanwhile is cheaper to do all at once."""
@@ -95,20 +101,30 @@ class Traffic:
             asyncio.get_running_loop().call_at(due, self._look, due)
 
     def _look(self, due: float) -> None:
-        """Let some go on if the loop is free, and in any case those who have waited too long."""
         self._is_watching = False
         now = clock.now()
         is_late = now - due >= BUSY_LAG
         if is_late:
-            self._rush_ends = now + RUSH_SECONDS
-        self.has_rush = self.has_rush and now < self._rush_ends
+            self._last_busy = now
+        if self.has_rush and now - self._rush_began >= LONGEST_WAIT:
+            self.has_rush = False
+            self._next_rush = now + LONGEST_WAIT
+        elif now - self._last_busy >= RUSH_SECONDS:
+            self.has_rush = False
         is_busy = is_late or self.has_rush
-        room = 0 if is_busy else LET_GO_AT_ONCE
-        while self._waiting and (room > 0 or self._waiting[0][0] <= now):
-            asyncio.get_running_loop().call_soon(self._waiting.popleft()[1])
-            room -= 1
+        self._let_go(0 if is_busy else LET_GO_AT_ONCE, now)
         if self._waiting or self.has_rush:
             self._watch(LOOK_SECONDS if is_busy else 0)
 
+    def _let_go(self, count: int, now: float) -> None:
+        """Let so many go on, and besides those all who have waited too long."""
+        for number in range(len(self._waiting)):
+            deadline, callback = self._waiting[0]
+            if number >= count and deadline > now:
+                return
+            self._waiting.popleft()
+            asyncio.get_running_loop().call_soon(callback)
 
-_traffic = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, Traffic]()
+
+_traffic = weakref.WeakValueDictionary[asyncio.AbstractEventLoop, Traffic]()
+"""Its timers and its users keep it. One that nothing keeps has nothing to remember."""

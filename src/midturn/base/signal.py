@@ -22,13 +22,13 @@ class Signal:
 
     def fire(self) -> None:
         for waiter in self._waiters:
-            _wake(waiter)
+            wake(waiter)
 
     async def wait(self, seconds: float | None = None) -> None:
         """Wait until the next change, or for `seconds` at most."""
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
-        timer = None if seconds is None else loop.call_later(seconds, _wake, waiter)
+        timer = None if seconds is None else loop.call_later(seconds, wake, waiter)
         self._waiters[waiter] = None
         try:
             await waiter
@@ -42,6 +42,6 @@ class Signal:
             await self.wait()
 
 
-def _wake(waiter: asyncio.Future[None]) -> None:
+def wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)

@@ -15,6 +15,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import anyio
 
+from midturn.base.signal import wake
+
 P = ParamSpec("P")
 T = TypeVar("T")
 Async = TypeVar("Async", bound=Callable[..., Awaitable[Any]])
@@ -82,13 +84,13 @@ class _Workers:
 workers = _Workers()
 os.register_at_fork(after_in_child=workers.reset)
 
-_awaited: dict[object, asyncio.AbstractEventLoop] = {}
-"""The work whose end an event loop is waiting for, with that loop."""
+_running: set[asyncio.Future[None]] = set()
+"""The ends of the work that threads have."""
 
 
 def is_awaited_on(loop: asyncio.AbstractEventLoop) -> bool:
     """Whether that loop is waiting for a thread."""
-    return loop in list(_awaited.values())  # copied, since a loop on another thread may change it
+    return any(end.get_loop() is loop and not end.done() for end in _running.copy())  # threads change it
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -105,21 +107,24 @@ async def in_thread_to_the_end(function: Callable[P, T], /, *args: P.args, **kwa
     return value
 
 
-def start(work: Callable[[], None], *, then: Callable[[], object]) -> None:
-    """Run `work`, which must not raise, on a thread, and after it `then` on the event loop."""
+def start(work: Callable[[], None]) -> asyncio.Future[None]:
+    """Run `work`, which must not raise, on a thread. Returns its end, and cancelling that leaves the work running."""
     loop = asyncio.get_running_loop()
+    end: asyncio.Future[None] = loop.create_future()
 
     def run() -> None:
         work()
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(finish)
+            loop.call_soon_threadsafe(wake, end)
+        _running.discard(end)
 
-    def finish() -> None:
-        _awaited.pop(then, None)
-        then()
-
-    _awaited[then] = loop
-    workers.submit(run)
+    _running.add(end)
+    try:
+        workers.submit(run)
+    except RuntimeError:  # there is no thread to be had
+        _running.discard(end)
+        raise
+    return end
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -141,7 +146,6 @@ def is_cooperative(function: Callable[..., Any]) -> bool:
 
 
 async def _result_of(work: Callable[[], T]) -> T:
-    finished = asyncio.get_running_loop().create_future()
     values: list[T] = []
     errors: list[BaseException] = []
 
@@ -151,15 +155,7 @@ async def _result_of(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
-    def wake() -> None:
-        if not finished.done():
-            finished.set_result(None)
-
-    start(partial(contextvars.copy_context().run, run), then=wake)
-    try:
-        await finished
-    finally:
-        _awaited.pop(wake, None)
+    await start(partial(contextvars.copy_context().run, run))
     if errors:
         raise errors.pop()
     return values.pop()

@@ -79,7 +79,7 @@ class Keeper:
         self._stop_serving("draining")
         async with anyio.create_task_group() as group:
             for local in self._locals():
-                group.start_soon(local.session.hand_over, seconds)  # promise: N4
+                group.start_soon(local.hand_over, seconds)  # promise: N4
 
     async def close(self) -> None:
         """Refuse new work, and close what is still open side by side: by a handover, if a drain has begun."""
@@ -92,7 +92,7 @@ class Keeper:
             async with anyio.create_task_group() as group:
                 for local in self._locals():
                     if drained:
-                        group.start_soon(local.session.hand_over, 0)
+                        group.start_soon(local.hand_over, 0)
                     else:
                         group.start_soon(local.close)
             tasks = [*self._slot_tasks]
@@ -193,7 +193,7 @@ class Keeper:
     async def _hold(self, session: LiveSession, slot: _Slot) -> None:
         """Keep an open session in its slot until it is idle or closes."""
         self._slots[session.id] = slot
-        local = LocalTransport(Dispatcher(session, self._handlers))
+        local = LocalTransport(Dispatcher(session, self._handlers, paced=True))
         slot.local = local
         slot.owner.set_result(local)
         self.changed.fire()

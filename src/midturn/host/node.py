@@ -101,7 +101,6 @@ class Node:
             await found.close()
             return True
 
-        await self.router.line.wait(id, urgent=True)
         return await self.router.retry_if_moved(attempt)
 
     async def delete(self, id: str) -> None:

@@ -46,6 +46,7 @@ class LocalTransport:
         self.session = dispatcher.session
         self.ownership = dispatcher.ownership
         self.used = clock.now()
+        self.hand_over = dispatcher.hand_over
         self._dispatcher = dispatcher
         self._closed_on_purpose = False
 

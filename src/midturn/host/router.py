@@ -17,7 +17,6 @@ from midturn.core.session.opening import Opening
 from midturn.core.types.messages import Waited
 from midturn.core.types.view import View
 from midturn.host.keeper import Keeper
-from midturn.host.line import Line
 from midturn.host.owners import Moved, pause_after
 from midturn.host.peers import Location, Peers
 from midturn.protocol.commands import Command, Look, R, Wait
@@ -40,14 +39,12 @@ class Router:
         self._peers = peers
         self._handlers = handlers
         self._reopened = reopened
-        self.line = Line()
 
     async def execute(self, id: str, command: Command[R], *, no_wider: bool = False) -> R:
         """Return the owner's receipt. A session that has no owner gets one, unless its journal has the answer.
 
         With `no_wider`, one that is reopened for this gains no right from this node's flags.
         """
-        await self.line.wait(id, urgent=command.effect != "change")
         if isinstance(command, Wait):
             return cast("R", await self._wait(id, command))
         command = command.for_repeating()

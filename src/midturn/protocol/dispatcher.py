@@ -16,6 +16,7 @@ from midturn.core.session.ownership import Ownership
 from midturn.core.session.session import LiveSession
 from midturn.core.types.events import Event
 from midturn.protocol.commands import Command, R
+from midturn.protocol.queueing import Line
 
 log = logging.getLogger("midturn")
 
@@ -68,10 +69,13 @@ class Handlers:
 class Dispatcher:
     """Carries out commands on a session of this process. Used as it is, it is the direct transport."""
 
-    def __init__(self, session: LiveSession, handlers: Handlers) -> None:
+    def __init__(self, session: LiveSession, handlers: Handlers, *, paced: bool = False) -> None:
+        """If it is `paced`, its changes wait in line in a crowd. Any other command only stays behind those."""
         self.session = session
         self.ownership = Ownership(session)
         self._handlers = handlers
+        self._paced = paced
+        self._line = Line.here()
 
     async def execute(self, command: Command[R]) -> R:
         handler = self._handlers.live.get(type(command))
@@ -82,6 +86,7 @@ class Dispatcher:
             if command.effect != "none":
                 held.enter_context(self.ownership.presence.hold())
                 await self.ownership.opened()
+            await self._line.wait(self.session.id, urgent=not (self._paced and command.effect == "change"))
             receipt = await handler(self.session, command)
             if command.waits_for_store:
                 await self._wait_for_store(command)
@@ -91,7 +96,12 @@ class Dispatcher:
         return self.session.events(after)
 
     async def close(self) -> None:
+        await self._line.wait(self.session.id, urgent=True)
         await self.session.close()
+
+    async def hand_over(self, seconds: float) -> None:
+        await self._line.wait(self.session.id, urgent=True)
+        await self.session.hand_over(seconds)
 
     async def _wait_for_store(self, command: Command[Any]) -> None:
         """What a receipt says should hold under the next owner too, and this one may have been replaced already."""

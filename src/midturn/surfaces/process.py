@@ -39,7 +39,7 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 
 async def collect_only_when_free() -> None:
-    """Let the garbage collector run only for a moment now and then, when the event loop is free.
+    """Let the garbage collector run only for a moment now and then, giving way to a busy event loop.
 
     It would otherwise run just when much is in flight, and so hold up a crowd of commands to look at what is about to
     go anyway. That would age too, and set off a search of all sessions.

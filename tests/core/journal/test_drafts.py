@@ -183,3 +183,19 @@ async def test_a_short_reply_writes_nothing(crash, clock):
         await session.run("speak")
         await asyncio.sleep(SAVE_SECONDS * 4)
         assert not crash.draft.exists()
+
+
+async def test_the_reply_after_a_steer_is_saved_as_soon_as_any_other(crash, clock):
+    """O3"""
+    first, second = Gate(), Gate()
+    model = ScriptedModel(["cut ", first], ["anew ", second])
+    async with Agent(model, store=crash.store).session("s", create=True) as session:
+        await session.rename("all is stored")
+        clock.rate = 0
+        await session.send("go")
+        await first.reached()
+        await session.steer("otherwise")
+        await second.reached()
+        clock.advance(SAVE_SECONDS)
+        await crash.saved("anew ")
+        clock.rate = 1

@@ -46,8 +46,8 @@ class Drafts:
         self._file = file
         self._reply: _Streaming | None = None
         self._grown = False
-        self._saving: _Streaming | None = None
-        """The reply whose save is scheduled or running."""
+        self._is_saving = False
+        """Whether a save is scheduled or running."""
 
     def begin(self, draft: Draft, model: str, after: Record) -> None:
         self._reply = _Streaming(_Heading(after.seq, after.at, model), draft)
@@ -55,8 +55,8 @@ class Drafts:
     def note_text(self) -> None:
         """Have the reply's new text saved soon."""
         self._grown = True
-        if self._file and self._reply and not self._saving:
-            self._saving = self._reply
+        if self._file and not self._is_saving:
+            self._is_saving = True
             chores.do_within(SAVE_SECONDS, Chore(self._prepare_save, self._after_save))
 
     def end(self) -> None:
@@ -66,7 +66,7 @@ class Drafts:
 
     def _prepare_save(self) -> Callable[[], None] | None:
         reply = self._reply
-        if not (self._file and reply and reply is self._saving):
+        if not (self._file and reply and self._grown):
             return None
         self._grown = False
         saved = reply.saved
@@ -76,11 +76,11 @@ class Drafts:
         return partial(self._file.write, _line(reply.heading) + _line(text))  # it is new, or some was taken back
 
     def _after_save(self, error: Exception | None) -> None:
-        if error and self._reply and self._reply is self._saving:
+        if error and self._reply:
             self._reply.saved = ""  # the file may end in half a line, so the next attempt starts over
             self._grown = True
-        self._saving = None
-        if self._grown:
+        self._is_saving = False
+        if self._grown and self._reply:
             self.note_text()
 
 

@@ -70,14 +70,15 @@ class _BatchedStream(EventSourceResponse):
         with contextlib.suppress(MidturnError):
             async with contextlib.aclosing(self._events):
                 async for event in self._events:
-                    if self._traffic.has_rush and not self._batch:
+                    if self._traffic.has_rush:
                         await self._traffic.give_way()
-                    elif isinstance(event, _PIECES_OF_A_REPLY) and self._is_quiet(now := clock.now()):
+                    now = clock.now()
+                    if isinstance(event, _PIECES_OF_A_REPLY) and self._is_quiet(now):
                         self._last_write = now
                         await self._send({"type": "http.response.body", "body": self._frame(event), "more_body": True})
                         continue
                     if not self._batch:
-                        self._batch_began = clock.now()
+                        self._batch_began = now
                         self._changed.fire()
                     self._batch += self._frame(event)
                     while len(self._batch) >= BATCH_BYTES:

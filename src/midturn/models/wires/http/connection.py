@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import socket
 import ssl
 import sys
@@ -21,6 +22,8 @@ MOST_UNREAD = 256 << 10
 """The socket is not read while this many bytes of a body wait for their reader."""
 PIECE_BYTES = 8 << 10
 """So many bytes of events are parsed in about a millisecond."""
+HAS_LOW_WATER_MARK = sys.platform == "linux" and int(os.uname().release.partition(".")[0]) >= 5
+"""Raising a socket's mark costs far less than pausing it. Other systems may not wake its reader when it is lowered."""
 UNANSWERED_MS = 10_000
 """A router may forget an idle connection and tell neither end. One that answers no packet for this long is lost."""
 
@@ -110,10 +113,10 @@ class Connection(asyncio.Protocol):
             while consumer.wants_more and (response.unread or not response.has_ended):
                 if not response.unread:
                     await self._next_change()
-                elif pace.is_due():
+                    continue
+                consumer.give(self._take(PIECE_BYTES))
+                if response.unread and pace.is_due():
                     await pace.yield_()
-                else:
-                    consumer.give(self._take(PIECE_BYTES))
         finally:
             self._consumer = None
         if consumer.error:
@@ -123,7 +126,7 @@ class Connection(asyncio.Protocol):
         """Leave what arrives with the system, until `end_rest` is called."""
         if self._is_open and not (self._is_resting or self._current.has_ended):
             self._is_resting = True
-            if sys.platform == "linux":  # a fifth of the cost of pausing, but only Linux looks again when it is lowered
+            if HAS_LOW_WATER_MARK:
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, PIECE_BYTES)
             else:
                 self._transport.pause_reading()
@@ -131,7 +134,7 @@ class Connection(asyncio.Protocol):
     def end_rest(self) -> None:
         if self._is_open and self._is_resting:
             self._is_resting = False
-            if sys.platform == "linux":
+            if HAS_LOW_WATER_MARK:
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
             else:
                 self._transport.resume_reading()

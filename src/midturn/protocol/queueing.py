@@ -8,11 +8,14 @@ of only a few sessions begin in each turn, in the order in which they came.
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections import deque
 
 from midturn.base.pace import Traffic
 
 SESSIONS_PER_TURN = 6
+RUSH_SESSIONS = 20
+"""With so many waiting, all else gives way."""
 
 
 class _Place:
@@ -30,6 +33,13 @@ class Line:
         self._uncalled: deque[_Place] = deque()
         self._begun = 0
         """In this turn of the loop."""
+        self._traffic = Traffic.here()
+
+    @staticmethod
+    def here() -> Line:
+        """Return that of the running loop. Every way to a session leads through it."""
+        loop = asyncio.get_running_loop()
+        return _lines.get(loop) or _lines.setdefault(loop, Line())
 
     async def wait(self, id: str, *, urgent: bool = False) -> None:
         """Wait for that session's turn, if there is a crowd.
@@ -46,7 +56,6 @@ class Line:
                 return
             place = self._places[id] = _Place()
             self._uncalled.append(place)
-            Traffic.here().note_rush()
         if urgent:
             place.called.set()
         place.commands += 1
@@ -65,8 +74,11 @@ class Line:
 
     def _next_turn(self) -> None:
         self._begun = 0
-        if self._uncalled:
-            Traffic.here().note_rush()
+        if len(self._uncalled) >= RUSH_SESSIONS:
+            self._traffic.note_rush()
         while self._uncalled and self._begun < SESSIONS_PER_TURN:
             self._uncalled.popleft().called.set()
             self._count_one()
+
+
+_lines = weakref.WeakValueDictionary[asyncio.AbstractEventLoop, Line]()
