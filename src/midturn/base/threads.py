@@ -25,6 +25,9 @@ THREAD_NAME = "midturn-worker"
 IDLE_SECONDS = 5
 
 
+_Inbox = queue.SimpleQueue[Callable[[], None]]
+
+
 class _Workers:
     """A pool with a thread for each piece of work, since any piece may block for ever, and one spare thread.
 
@@ -37,48 +40,41 @@ class _Workers:
         self.reset()
 
     def reset(self) -> None:
-        self.idle = 0
-        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle: list[_Inbox] = []
+        """The latest to come free is last, and is the next to get work. So those that a crowd has left can end."""
         self._lock = threading.Lock()
+
+    @property
+    def idle(self) -> int:
+        return len(self._idle)
 
     def submit(self, work: Callable[[], None]) -> None:
         with self._lock:
-            if not self.idle:
-                self._start()
-                self.idle += 1
-            self._work.put(work)
+            (self._idle.pop() if self._idle else self._start()).put(work)
 
-    def _start(self) -> None:
-        threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True).start()
+    def _start(self) -> _Inbox:
+        inbox = _Inbox()
+        threading.Thread(target=self._serve, args=(inbox,), name=THREAD_NAME, daemon=True).start()
+        return inbox
 
-    def _serve(self) -> None:
-        while work := self._next():
+    def _serve(self, inbox: _Inbox) -> None:
+        while work := self._next(inbox):
+            if not self._idle:
+                with contextlib.suppress(RuntimeError):  # there are no more to be had, or the interpreter is ending
+                    self._idle.append(self._start())
             work()
             del work
-            with self._lock:
-                self.idle += 1
+            self._idle.append(inbox)
 
-    def _next(self) -> Callable[[], None] | None:
+    def _next(self, inbox: _Inbox) -> Callable[[], None] | None:
         """Wait for work. Returns None if none came for `IDLE_SECONDS`, and the thread should end."""
-        try:
-            work = self._work.get(timeout=IDLE_SECONDS)
-        except queue.Empty:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return inbox.get(timeout=IDLE_SECONDS)
             with self._lock:
-                if self._work.empty():
-                    self.idle -= 1
+                if inbox in self._idle:  # or else it has just been given work
+                    self._idle.remove(inbox)
                     return None
-            return self._next()
-        with self._lock:
-            was_last = self.idle == 1
-            if not was_last:  # the last one's count passes to the spare that it starts
-                self.idle -= 1
-        if was_last:
-            try:
-                self._start()
-            except RuntimeError:  # there are no more to be had, or the interpreter is ending
-                with self._lock:
-                    self.idle -= 1
-        return work
 
 
 workers = _Workers()

@@ -109,6 +109,7 @@ class LineServer:
             return _line(envelope)
         if fields.get("type") == "attach":
             self._attach(fields.get("shows") is not False)
+            commands.parse({"type": "send", "text": ""})  # the first takes a millisecond, which no message should wait
             return _line(envelope)
         command = commands.parse(fields)
         receipt = await self._session.execute(command)

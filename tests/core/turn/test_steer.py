@@ -55,6 +55,24 @@ async def test_a_steer_costs_two_writes_and_its_request_waits_for_both(start, cl
     assert kinds == [["queued"], ["replied", "delivered"]]
 
 
+async def test_a_turns_first_checkpoint_costs_a_steer_no_write_of_its_own(start, clock, tmp_path):
+    disk, first, second = Disk(), Gate(), Gate()
+    model = ScriptedModel(["So far. ", first], [second])
+    session = await start(model, store=disk, folder=tmp_path, checkpoints=True)
+    await session.send("go")
+    await first.reached()
+    await session.diff()  # it waits for that checkpoint
+    await session.rename("all is stored")
+    disk.writes.clear()
+    clock.rate = 0
+
+    await session.steer("change of plan")
+    await second.reached()
+    clock.rate = 1
+    kinds = [[json.loads(line)["type"] for line in write.splitlines()] for write in disk.writes]
+    assert kinds == [["queued"], ["replied", "checkpointed", "delivered"]]
+
+
 async def test_a_steer_ends_the_wait_for_a_retry(start):
     """T1"""
     model = ScriptedModel(ModelError("Busy.", "transient", retry_after=100))

@@ -73,6 +73,11 @@ class Writer:
         if not self._task and not self._closed:
             self._task = asyncio.create_task(self._write(), name="midturn: journal")
 
+    def hurry(self, seq: int) -> None:
+        """Have the records up to that one written without gathering others."""
+        self._awaited = max(self._awaited, seq)
+        self._hurry.fire()
+
     async def flush(self, *, patiently: bool, needed: Callable[[Record], bool]) -> None:
         last = next((item.record.seq for item in reversed(self._unwritten) if needed(item.record)), None)
         if last is None:
@@ -85,8 +90,7 @@ class Writer:
         def hopeless() -> bool:
             return self._setbacks > setbacks and not (patiently and isinstance(self.failure, Unavailable))
 
-        self._awaited = max(self._awaited, last)
-        self._hurry.fire()
+        self.hurry(last)
         await self._progress.until(lambda: written() or hopeless() or self._closed)
         if not written():
             raise self.failure or StorageError("The session closed before its journal was written.")

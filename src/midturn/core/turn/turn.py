@@ -17,7 +17,7 @@ from midturn.core.turn.meter import Budget
 from midturn.core.turn.phases import CANCELLED, TRANSITIONS, Phase, Trigger
 from midturn.core.turn.typed_answers import TypedAnswers
 from midturn.core.types import hooks
-from midturn.core.types.events import Record, Replied, StatusChanged
+from midturn.core.types.events import Checkpointed, Record, Replied, StatusChanged
 from midturn.core.types.hooks import Hooks, Note, SessionInfo, StepInfo
 from midturn.core.types.messages import Message, When
 from midturn.core.types.model import Draft
@@ -166,6 +166,7 @@ class Turn:
         self.lease.check()
         if self.inbox.deliver(opening=not self.record.mid_work, needed=self.reply_due, after=self._notes_after):
             self.reply_due = True
+            self.journal.writer.hurry(self.journal.feed.seq)  # it is stored while the request is being prepared
 
     def _unscreened(self) -> Message | None:
         due = self.inbox.due(opening=not self.record.mid_work) if self.hooks("before_message") else []
@@ -235,8 +236,8 @@ class Turn:
 
 
 def _precedes_delivery(record: Record) -> bool:
-    """The reply that a steer has cut need not. It shares a write with the delivery, which the request waits for."""
-    return not (isinstance(record, Replied) and record.cut == "steer")
+    """The reply that a steer has cut need not, nor a checkpoint. They share a write with the delivery."""
+    return not (isinstance(record, Checkpointed) or (isinstance(record, Replied) and record.cut == "steer"))
 
 
 def _failure(error: BaseException) -> Failed:
