@@ -193,14 +193,13 @@ def relatives(sender: Runtime) -> dict[str, Relative]:
     if sender.parent and (info := sender.parent.job.info):
         above = sender.parent.runtime
         known["parent"] = Relative(above, "your parent", f"your {label(sender)}")
-        for id, sibling in above.children.items():
+        for id, sibling in sorted(above.children.items()):
             if sibling is not sender:
                 known[f"sibling:{id}"] = Relative(
                     sibling, above.jobs.info(id).title, f'"sibling:{info.id}" ({info.title})'
                 )
-    known |= {
-        str(id): Relative(child, sender.jobs.info(id).title, "your parent") for id, child in sender.children.items()
-    }
+    for id, child in sorted(sender.children.items()):  # they open side by side, in any order
+        known[str(id)] = Relative(child, sender.jobs.info(id).title, "your parent")
     return {address: relative for address, relative in known.items() if not relative.runtime.root.cancelled}
 
 
