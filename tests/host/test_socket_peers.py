@@ -12,7 +12,7 @@ from midturn.testing import ScriptedModel
 
 async def test_what_is_safe_to_ask_again_goes_to_the_next_owner(monkeypatch, tmp_path):
     async def hang_up(peer, line_server):
-        await peer._reader.readline()
+        await peer._stream.reader.readline()
         peer._writer.transport.abort()
         yield b""
 

@@ -90,7 +90,9 @@ class Summary:
                 messages = record.messages if isinstance(record, e.Delivered) else [record.message]
                 words = {each.id: as_title(each.typed or each.text) for each in messages if each.source == "user"}
                 self._has_begun = isinstance(record, e.Delivered) and bool(words)
-                self._first_words = words if self._has_begun else self._first_words | words
+                if self._has_begun:
+                    self._first_words.clear()
+                self._first_words.update(words)
 
     def _fold(self, records: Iterable[e.Record]) -> None:
         for record in records:
