@@ -63,6 +63,14 @@ def decode(data: bytes) -> tuple[list[Record], int]:
     return _once_each(records), damaged
 
 
+def decode_line(line: bytes) -> list[Record]:
+    """Return a line's record, or what can be saved of a damaged one. The journal's format is not checked."""
+    try:
+        return [_decoder().decode(line)]
+    except ValueError:
+        return list(_salvage(line))
+
+
 def _blocks(data: bytes) -> Iterator[bytes]:
     """Cut it at line breaks. Decoding holds the interpreter even from a thread, so it is done a little at a time."""
     start = 0

@@ -42,7 +42,8 @@ class Summary:
         self._name = ""
         self._turn_at = 0.0
         self._asked_at = 0.0
-        self._fold(record for record in _decode(journal, 0) if isinstance(record, e.Created))
+        first_records, _ = codec.decode(line_at(journal, 0))
+        self._fold(record for record in first_records if isinstance(record, e.Created))
         self._first_words: dict[str, str] = {}
         """The start of each message that may turn out to be the first, by its id."""
         self._has_begun = False
@@ -174,5 +175,4 @@ def line_at(data: bytes | mmap, start: int) -> bytes:
 
 
 def _decode(data: bytes | mmap, start: int) -> list[e.Record]:
-    records, _ = codec.decode(line_at(data, start))
-    return records
+    return codec.decode_line(line_at(data, start))
