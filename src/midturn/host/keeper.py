@@ -8,10 +8,10 @@ import contextvars
 import logging
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 from typing import Any, Literal
 
 import anyio
+from msgspec.structs import replace
 
 from midturn.base import clock
 from midturn.base.errors import Closed, Conflict, NotFound, Unavailable, describe

@@ -8,9 +8,10 @@ import os
 import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
 
 from midturn.base.errors import SetupError
 from midturn.base.projects import project_of

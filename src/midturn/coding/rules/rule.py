@@ -7,9 +7,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct
 
 from midturn.base import network, patterns
 from midturn.coding.rules.shell_words import ANY, Word, Words
@@ -26,8 +27,7 @@ _CHOICES = {"sub_agent": "agent", "skill": "name"}
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     text: str
     name: str
     pattern: str | None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from midturn.base import ids
@@ -29,8 +29,7 @@ from midturn.core.work.inbox import checked_data
 log = logging.getLogger("midturn")
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(Struct, frozen=True):
     """Which session to open, and how."""
 
     id: str | None = None

@@ -73,7 +73,7 @@ class Expanded(NamedTuple):
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)  # a repr would show the keys
 class Setup:
     model: Model
     store: Store

@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -38,10 +37,11 @@ EDITS_SECONDS = 2.0
 """The longest that a turn's first request waits to hear of others' edits. A later one gets the news otherwise."""
 
 
-@dataclass
 class _Snapshot:
-    awaited: anyio.Event = field(default_factory=anyio.Event)
-    lease: Lease[None] = field(init=False)
+    lease: Lease[None]
+
+    def __init__(self) -> None:
+        self.awaited = anyio.Event()
 
 
 class _Hooks:
