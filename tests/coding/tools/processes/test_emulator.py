@@ -34,6 +34,7 @@ def text_of(emulator):
         ("a\x1b]0;title\x07b\x1bP+q544e\x1b\\c\x1b[>4;2md\x1b[4:3me\x1b[?1;2mf\x1b[2 qg\x1b[1;2;3Ah", "abcdefgh"),
         ("old\r\n\x1b[H\x1b[2J\x1b[3Jnew", "old\nnew"),
         ("one 1%\r\ntwo 1%\r\n\x1b[2Aone 99%\r\ntwo 98%\r\n", "one 99%\ntwo 98%\n"),
+        ("log\r\n" * 5 + "two\x1b[A!\r\n\r\n\r\n", "log\n" * 4 + "log!\ntwo\n"),
         ("-\x1b[4b\x1b(0q\x1b(B", "-----─"),
         ("kept\r\n\x1b[?1049hgone\x1b[?1049lback", "kept\nback"),
     ],

@@ -150,7 +150,9 @@ class Emulator:
         if len(shown) < screen.lines or screen.is_on_other or screen.margins or not screen.is_at_end:
             return text
         lines = _STYLE.sub("", passing).replace("\r\n", "\n")
-        if _CONTROL.search(lines):
+        # Until the screen has filled again, a cursor that went up would miss the rows that were passed over.
+        filling = _STYLE.sub("", "\n".join(shown[:-1]))
+        if _CONTROL.search(lines) or _CONTROL.search(filling):
             return text
         screen.make_final(screen.cursor.y)
         screen.final.append(lines + "\n")
