@@ -42,7 +42,7 @@ class Summary:
         self._name = ""
         self._turn_at = 0.0
         self._asked_at = 0.0
-        first_records, _ = codec.decode(line_at(journal, 0))
+        first_records, _ = codec.decode(line_at(journal, 0))  # unlike `_decode`, this refuses a newer format
         self._fold(record for record in first_records if isinstance(record, e.Created))
         self._first_words: dict[str, str] = {}
         """The start of each message that may turn out to be the first, by its id."""
