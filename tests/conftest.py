@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 
+import hypothesis
 import psutil
 import pytest
 
@@ -28,6 +29,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # With this set, each of the hundreds of programs that the tests start would compile the whole package.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Property tests try the same examples in every run.
+hypothesis.settings.register_profile("seeded", derandomize=True)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture

@@ -284,7 +284,7 @@ commands = st.one_of(
 scripts = st.lists(commands, min_size=3, max_size=12).map("\n".join)
 
 
-@settings(max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(setup=scripts, script=scripts)
 @example(setup="", script="rm -r d; ln -s a d; rm a; mkdir a; echo > a/a")
 @example(setup="chmod 555 d/e d; chmod 400 a", script="echo 1 > d/e/a; chmod 755 d; rm -f a d/a")

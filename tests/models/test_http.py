@@ -258,7 +258,7 @@ async def test_a_socks_proxy_is_given_the_name(trusted, proxied):
         assert await reply == "Hi."
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(max_examples=200)
 @given(st.sampled_from([b"\n", b"\r\n", b"\r"]), st.sets(st.integers(1, 90), max_size=12))
 def test_events_are_the_same_wherever_the_stream_is_cut(line_end, cuts):
     lines = [

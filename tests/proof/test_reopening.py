@@ -146,7 +146,7 @@ async def check(world, steps):
                 assert [m.id for m in view.pending] == [m.id for m in closed.pending]
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150, deadline=None)
 @given(st.lists(COMMANDS, min_size=4, max_size=30))
 def test_a_reopened_session_and_a_fork_are_what_the_live_one_was(steps):
     """J1"""

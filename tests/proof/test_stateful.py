@@ -197,5 +197,5 @@ def test_random_commands_agree_with_the_contract(long):
     """M1, M2, M3, M4, S2, S6, T1, T6, H1, H4"""
     run_state_machine_as_test(
         Commands,
-        settings=settings(max_examples=500 if long else 60, stateful_step_count=40, deadline=None, derandomize=True),
+        settings=settings(max_examples=500 if long else 60, stateful_step_count=40, deadline=None),
     )

@@ -198,7 +198,7 @@ def repository(tmp_path_factory):
     return top
 
 
-@settings(deadline=None, max_examples=60, derandomize=True)
+@settings(deadline=None, max_examples=60)
 @given(st.lists(RULES, max_size=4), st.lists(RULES, max_size=2))
 @pytest.mark.git
 def test_ignore_rules_mean_what_they_do_to_git(repository, outer, inner):

@@ -17,7 +17,7 @@ def marked(entry, position):
     return [{"marked": entry.text}]
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from([0, 1, 70, 300]), st.integers(1, 300), st.integers(1, 200)), max_size=6))
 def test_whatever_is_dropped_added_or_encoded_differently(changes):
     async def check():

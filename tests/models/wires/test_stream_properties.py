@@ -18,7 +18,6 @@ from support.wire_writers import WRITERS
 
 TEXT = "Größe \u2028日本語 🙂\r\n\x85data: [DONE]"
 quick = settings(
-    derandomize=True,
     database=None,
     deadline=None,
     max_examples=60,

@@ -9,7 +9,7 @@ from midturn.surfaces.terminal.markdown import Markdown
 PHRASES = ["plain words here ", "**bold words here** ", "`some code here` ", "[a link](http://a) ", "中文的句子。"]
 
 
-@settings(deadline=None, derandomize=True)
+@settings(deadline=None)
 @given(st.lists(st.sampled_from(PHRASES), min_size=1, max_size=200), st.integers(1, 400))
 def test_a_long_paragraph_settles_as_it_grows_and_keeps_its_markup(phrases, step):
     text, markdown, rows = "".join(phrases), Markdown(lambda: 79), []
