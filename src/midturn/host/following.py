@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 
-from midturn.base.errors import Closed, Unavailable
+from midturn.base.errors import Closed, NotFound, Unavailable
 from midturn.core.types.events import Event, Snapshot
 from midturn.host.node import Node
-from midturn.host.owners import Moved, pause_after
+from midturn.host.owners import Ended, Moved, pause_after
 from midturn.host.peers import Location
 from midturn.protocol.commands import Look
 from midturn.protocol.local_view import DELTAS
@@ -22,9 +22,10 @@ _NEED_NO_SNAPSHOT = (*DELTAS, Snapshot)
 
 async def follow(node: Node, id: str, after: int, *, snapshots: bool = False) -> AsyncGenerator[Event]:
     """Yield a session's events until it is closed on purpose. A stored one has its records, and more once opened."""
+    has_ended = False
     while node.phase != "closed":
         try:
-            found = await node.router.find(id)
+            found = await (node.peers.locate(id) if has_ended else node.router.find(id))
             if isinstance(found, Location):
                 events = _stored(node, found, after, snapshots)
             else:
@@ -33,14 +34,21 @@ async def follow(node: Node, id: str, after: int, *, snapshots: bool = False) ->
                 async for event in events:
                     after = max(after, event.seq)
                     yield event
-            if not isinstance(found, Location):
+            if has_ended or not isinstance(found, Location):
                 return
+            await node.router.until_opened(found)
+        except Ended:
+            has_ended = True
+        except NotFound:
+            if has_ended:  # it was closed in order to be deleted
+                return
+            raise
         except Unavailable as error:
             await pause_after(error)
 
 
 async def _stored(node: Node, where: Location, after: int, snapshots: bool) -> AsyncGenerator[Event]:
-    """Yield a stored session's records, and end once somebody opens it."""
+    """Yield a stored session's records."""
     stored = await node.read(where)
     for count, record in enumerate((record for record in stored.records if record.seq > after), 1):
         yield record
@@ -48,8 +56,6 @@ async def _stored(node: Node, where: Location, after: int, snapshots: bool) -> A
             await asyncio.sleep(0)
     if snapshots:
         yield Snapshot(seq=max(after, stored.view.seq), view=stored.view)
-    del stored  # a viewer may wait here for days
-    await node.router.until_opened(where)
 
 
 async def _with_snapshots(owner: Transport, after: int) -> AsyncGenerator[Event]:

@@ -24,6 +24,13 @@ class Moved(Unavailable):
         super().__init__(f"Session {id} {why}")
 
 
+class Ended(Closed):
+    """The session was closed on purpose while a viewer followed it. The store has the records that it has not seen."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(f"Session {id} has been closed.")
+
+
 async def pause_after(error: Unavailable) -> None:
     """Wait before trying again: briefly for a session that has moved, and longer for a store that is away."""
     await asyncio.sleep(MOVED_SECONDS if isinstance(error, Moved) else AWAY_SECONDS)
@@ -48,7 +55,6 @@ class LocalTransport:
         self.used = clock.now()
         self.hand_over = dispatcher.hand_over
         self._dispatcher = dispatcher
-        self._closed_on_purpose = False
 
     async def execute(self, command: Command[R]) -> R:
         session = self.session
@@ -67,9 +73,8 @@ class LocalTransport:
         async with contextlib.aclosing(self._dispatcher.events(after)) as events:
             async for event in events:
                 yield event
-        if not self._closed_on_purpose:
+        if not self.ownership.ended:
             raise Moved(self.session.id)
 
     async def close(self) -> None:
-        self._closed_on_purpose = True
         await self._dispatcher.close()

@@ -58,6 +58,12 @@ class Ownership:
         )
 
     @property
+    def ended(self) -> bool:
+        """Whether it has begun to close on purpose, and not for a next owner. A subagent moves with its parents."""
+        runtime = self._runtime
+        return runtime.root.cancelled and not (runtime.handed_over or runtime.top.handed_over)
+
+    @property
     def lost(self) -> bool:
         """Whether the store has given the session to another owner."""
         return self._runtime.journal.writer.disowned

@@ -77,6 +77,8 @@ class Runtime:
         self.opened = asyncio.Event()
         """Set once the last owner's turn is taken up. A command before that would start a second one beside it."""
         self.released = asyncio.Event()
+        self.handed_over = False
+        """Whether it has begun to close so that another owner can go on with it."""
         self.presence = Presence(journal.changed)
         self._abandoned: list[str] = []
 
@@ -161,6 +163,7 @@ class Runtime:
             return
         self.intake.cancel()
         if hand_over:
+            self.handed_over = True
             self.turns.suspend()
         elif self.turns.awaits_user:
             self.journal.append(e.Parked())

@@ -7,6 +7,7 @@ gets larger batches, and the owner keeps nothing for it.
 from __future__ import annotations
 
 import asyncio
+import itertools
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -16,7 +17,7 @@ from msgspec import Raw, Struct
 from midturn.base.errors import BY_CODE, MidturnError, TooLarge, Unavailable
 from midturn.base.ids import new_session_id
 from midturn.core.types.events import AnyEvent, Event
-from midturn.host.owners import Moved, in_doubt, owner_gone
+from midturn.host.owners import Ended, Moved, in_doubt, owner_gone
 from midturn.host.postgres.database import Database
 from midturn.host.postgres.rpc import RpcRequest
 from midturn.protocol.commands import MAX_BYTES, Command, R
@@ -29,6 +30,8 @@ BETWEEN_BATCHES_SECONDS = 0.04
 
 MOVED = "moved"
 """The code of the error for a session that the node does not have."""
+ENDED = "ended"
+"""The code that tells a viewer that the session was closed on purpose."""
 
 _OWNER = "SELECT owner FROM midturn_sessions WHERE id = %s"
 
@@ -55,8 +58,9 @@ class PostgresTransport:
 
     async def events(self, after: int | None) -> AsyncGenerator[Event]:
         last = None
-        while True:
-            value = await self._call({"type": "events", "after": after}, once=False, if_gone=Moved(self._id))
+        for batch in itertools.count():
+            request = {"type": "events", "after": after, "again": batch > 0}
+            value = await self._call(request, once=False, if_gone=Moved(self._id))
             for event in msgspec.json.decode(value, type=list[AnyEvent]):
                 if event != last:  # the warning of a failing store has no `seq` of its own, and opens every batch
                     yield event
@@ -83,6 +87,8 @@ class PostgresTransport:
         result = msgspec.json.decode(reply, type=RpcResult)
         if result.code == MOVED:
             raise Moved(self._id)
+        if result.code == ENDED:
+            raise Ended(self._id)
         if result.code:
             raise BY_CODE.get(result.code, MidturnError)(result.message)
         return result.value
