@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import math
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import anyio.lowlevel
 
@@ -56,6 +57,7 @@ class Traffic:
         self._waiting: deque[tuple[float, Callable[[], None]]] = deque()
         """Each callback with its deadline, the earliest first."""
         self._is_watching = False
+        self._holds = True
 
     @staticmethod
     def here() -> Traffic:
@@ -84,6 +86,16 @@ class Traffic:
             due = clock.now() + seconds
             asyncio.get_running_loop().call_at(due, self._call_unless_busy, due, callback)
 
+    @contextlib.contextmanager
+    def holding_nothing(self) -> Iterator[None]:
+        """Let all go on who have given way, and keep nobody waiting for a busy loop until the block ends."""
+        self._holds = False
+        self._let_go(len(self._waiting), clock.now())
+        try:
+            yield
+        finally:
+            self._holds = True
+
     def _call_unless_busy(self, due: float, callback: Callable[[], None]) -> None:
         if self.has_rush or clock.now() - due >= BUSY_LAG:
             self._hold(callback)
@@ -91,6 +103,9 @@ class Traffic:
             callback()
 
     def _hold(self, callback: Callable[[], None]) -> None:
+        if not self._holds:
+            asyncio.get_running_loop().call_soon(callback)
+            return
         self._waiting.append((clock.now() + LONGEST_WAIT, callback))
         self._watch(LOOK_SECONDS)
 

@@ -1,8 +1,18 @@
+import asyncio
 import json
 import signal
 
+import anyio
+import httpx2
 import pytest
 
+from midturn import Agent, MemoryStore
+from midturn.base.pace import Traffic
+from midturn.surfaces.web.apps import served
+from midturn.surfaces.web.server import Server, bind
+from midturn.testing import Gate as ReplyGate
+from midturn.testing import ScriptedModel
+from support.model_requests import until
 from support.model_server import Gate, Reply, call
 from support.processes import ShellGate, survivors
 from support.served import refusal
@@ -59,3 +69,36 @@ def test_no_client_holds_up_shutdown(model, server, session, elsewhere):
         assert (server.wait(), server.stderr) == (143, "")
     elsewhere.write({"type": "send", "text": "still there?"})
     assert elsewhere.event("turn_ended")["reason"] == "done"
+
+
+async def test_what_gives_way_in_a_rush_is_written_before_the_connections_are_cut(clock, tmp_path):
+    """O1: a message that has taken effect gets its receipt, and a viewer its last events."""
+    model = ScriptedModel(["one ", ReplyGate()])
+    told_to_exit = asyncio.Event()
+
+    async def keep_up_a_rush():
+        while True:
+            Traffic.here().note_rush()
+            await asyncio.sleep(0.001)
+
+    async with Agent(model, store=MemoryStore()).pool() as pool, anyio.create_task_group() as tasks:
+        session = await pool.session()
+        with bind("127.0.0.1", 0) as listener:
+            server = Server(served(pool._node, tmp_path, {}), pool._node, told_to_exit.wait)
+            serving = asyncio.create_task(server.serve([listener]))
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/api/sessions/{session.id}"
+            async with (
+                httpx2.AsyncClient(trust_env=False, verify=False) as http,
+                http.stream("GET", f"{url}/events") as events,
+            ):
+                clock.rate = 0.05
+                tasks.start_soon(keep_up_a_rush)
+                receipt = asyncio.create_task(http.post(f"{url}/messages", json={"text": "count"}))
+                await until(lambda: model.requests)
+                assert not receipt.done()
+
+                told_to_exit.set()
+                assert (await receipt).json()["text"] == "count"
+                assert b'"turn_ended"' in await events.aread()
+            await serving
+        tasks.cancel_scope.cancel()

@@ -12,6 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from midturn.base.errors import SetupError
+from midturn.base.pace import Traffic
 from midturn.host.node import Node
 
 READER_SECONDS = 0.2
@@ -69,7 +70,8 @@ class Server(uvicorn.Server):
         await self._node.close()
         for listener in self.servers:
             listener.close()
-        await self._requests_end()
+        with Traffic.here().holding_nothing():  # a receipt or a last event could wait for longer than readers get
+            await self._requests_end()
         for connection in list(self.server_state.connections):
             connection.transport.abort()
         await self._requests_end()
