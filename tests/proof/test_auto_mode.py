@@ -115,7 +115,6 @@ def test_kill_9_in_auto_mode(seed, network, new_folder, home):
     for _ in range(8):
         with Program("--json", *flags, env=env, cwd=folder) as program:
             view = program.event("snapshot")["view"]
-            flags = ["-c", view["id"]]
             assert view["mode"] == "auto" and (view["approval"] and view["approval"]["id"]) == open_one
             if open_one:
                 program.write({"type": "approve", "id": open_one, "answer": "yes"})
@@ -125,6 +124,8 @@ def test_kill_9_in_auto_mode(seed, network, new_folder, home):
             go_on(program, chance.choice([0, 1, 2, 2, 3, 3]))
             dawdle(program, chance, 0.2)
             records = kill_9(program, folder, home / f"sessions/{view['id']}.jsonl")
+        if records:  # or else the kill came before its first write, and there is no session to continue
+            flags = ["-c", view["id"]]
         check_nothing_went_unasked(records, folder, [url for url in server.lookups if ".test" in url])
         last = next((r for r in reversed(records) if isinstance(r, ApprovalAsked | ApprovalSettled)), None)
         open_one = last.approval.id if isinstance(last, ApprovalAsked) and last.approval.lasting else None
