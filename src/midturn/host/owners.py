@@ -27,6 +27,8 @@ class Moved(Unavailable):
 class Ended(Closed):
     """The session was closed on purpose while a viewer followed it. The store has the records that it has not seen."""
 
+    code = "ended"
+
     def __init__(self, id: str) -> None:
         super().__init__(f"Session {id} has been closed.")
 

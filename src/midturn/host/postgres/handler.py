@@ -18,7 +18,7 @@ from midturn.base.errors import Conflict, MidturnError, describe
 from midturn.core.session.session import LiveSession
 from midturn.host.owners import Ended, LocalTransport, Moved
 from midturn.host.postgres.rpc import RpcRequest
-from midturn.host.postgres.transport import ENDED, MOVED, RpcResult
+from midturn.host.postgres.transport import MOVED, RpcResult
 from midturn.protocol import commands
 from midturn.protocol.dispatcher import Dispatcher, Handlers
 
@@ -104,7 +104,7 @@ class RpcHandler:
         begun, and such a viewer has come for the session that is opening.
         """
         was_watching = fields["type"] == "events" and fields.get("again")
-        return ENDED if was_watching and id in self._ended else MOVED
+        return Ended.code if was_watching and id in self._ended else MOVED
 
 
 async def _reply(local: LocalTransport, fields: dict[str, Any]) -> bytes:
@@ -112,8 +112,6 @@ async def _reply(local: LocalTransport, fields: dict[str, Any]) -> bytes:
         result = RpcResult(Raw(msgspec.json.encode(await _execute(local, fields))))
     except Moved:
         result = RpcResult(code=MOVED)
-    except Ended:
-        result = RpcResult(code=ENDED)
     except MidturnError as error:
         result = RpcResult(code=error.code, message=str(error))
     except Exception as error:

@@ -1,7 +1,7 @@
 """The transport to a session on another node. `handler.py` is the owner's end.
 
 A viewer asks for the events after its cursor, again and again. So nothing is sent while nobody watches, a slow viewer
-gets larger batches, and the owner keeps nothing for it.
+gets larger batches, and the owner keeps no queue for it.
 """
 
 from __future__ import annotations
@@ -30,8 +30,6 @@ BETWEEN_BATCHES_SECONDS = 0.04
 
 MOVED = "moved"
 """The code of the error for a session that the node does not have."""
-ENDED = "ended"
-"""The code that tells a viewer that the session was closed on purpose."""
 
 _OWNER = "SELECT owner FROM midturn_sessions WHERE id = %s"
 
@@ -45,7 +43,7 @@ class RpcResult(Struct):
 
 
 class PostgresTransport:
-    """Raises `Moved` once that node no longer has the session."""
+    """Raises `Moved` once that node no longer has the session, or in `events` `Ended` if it was closed on purpose."""
 
     def __init__(self, database: Database, id: str, node: str) -> None:
         self._database = database
@@ -87,7 +85,7 @@ class PostgresTransport:
         result = msgspec.json.decode(reply, type=RpcResult)
         if result.code == MOVED:
             raise Moved(self._id)
-        if result.code == ENDED:
+        if result.code == Ended.code:
             raise Ended(self._id)
         if result.code:
             raise BY_CODE.get(result.code, MidturnError)(result.message)
