@@ -7,6 +7,7 @@ import pytest
 from midturn import Hooks
 from midturn.coding.tools.agents import agent_tools
 from midturn.events import ApprovalAsked, Record, TextDelta, TurnEnded
+from midturn.host.owners import Moved
 from midturn.protocol.commands import End
 from midturn.testing import Gate, ScriptedModel, call, next_event
 from support.model_requests import until
@@ -76,6 +77,17 @@ async def test_an_earlier_close_ends_nothing_for_a_later_viewer(node):
     await until(lambda: is_waiting_for(second, session.id) or third.done())
     await session.run("third")
     assert (await third).text == "three"
+
+
+async def test_a_viewers_first_request_is_not_told_of_an_earlier_close(node):
+    """It may have come for the session's next opening, which the table shows before the owner answers for it."""
+    first, second = await node(ScriptedModel()), await node(ScriptedModel())
+    session = await first.session()
+    owner = (await second._node.peers.locate(session.id)).owner
+    await session.close()
+    await gone_from(first, session.id)
+    with pytest.raises(Moved):
+        await anext(owner.events(0))
 
 
 async def test_a_subagents_events_end_with_it(node):
