@@ -47,9 +47,7 @@ class Guide:
             command = self._lines.pop(0).removeprefix("$ ")
             for word, other in self.instead.items():
                 command = command.replace(word, other)
-            self.wait_for_prompt()
-            self.terminal.press("printf '\\33[H\\33[2J'\n")
-            self.terminal.wait_for(lambda: self.terminal.screen == PROMPT)
+            self._clear()
             self.terminal.press(f"{command}\n")
             self.terminal.wait_for(lambda: self.terminal.screen != PROMPT)
             while self._lines and not self._lines[0].startswith("$ "):
@@ -94,6 +92,14 @@ class Guide:
     def finish(self):
         self.wait_for_prompt()
         assert not self._lines and "```" not in self._rest
+
+    def _clear(self):
+        """A program may have left a bare prompt already, so only the output tells that the shell has done this."""
+        self.wait_for_prompt()
+        terminal = self.terminal
+        before = len(terminal.output)
+        terminal.press("printf '\\33[H\\33[2J'\n")
+        terminal.wait_for(lambda: f"\x1b[2J{PROMPT}".encode() in terminal.output[before:])
 
     def _read(self, words):
         prose = self._rest.partition("```")[0]
