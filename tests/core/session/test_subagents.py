@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from midturn import Hooks, Limits, ModelError, Usage
+from midturn import Hooks, Limits, ModelError, ToolContext, Usage, tool
 from midturn.coding.tools import jobs
 from midturn.coding.tools.agents import agent_tools
 from midturn.events import ApprovalAsked, TurnStarted
@@ -114,6 +114,55 @@ async def test_a_steer_moves_a_subagent_aside_and_its_end_wakes_the_parent(run):
     await session.wait(jobs=True)
     assert model.seen_by("main")[-1].count("CHILD ANSWER") == 1
     assert [turn.cause for turn in records(session, TurnStarted)] == ["message", "notice"]
+
+
+async def test_subagents_are_numbered_and_listed_in_the_order_of_their_calls_whichever_starts_first(run):
+    check, b = Gate(), Gate()
+
+    async def slow_for_a(context):
+        if context.arguments["prompt"] == "a":
+            await check.hold()
+
+    model = Cast(main=[[call("sub_agent", prompt=name) for name in "ab"]], b=[[b, "done"]])
+    session = await run(model, hooks=Hooks(before_call=slow_for_a))
+    await b.reached()
+    assert [(job.id, job.title) for job in session.jobs()] == [(2, "b")]
+    check.open()
+    b.open()
+    await session.wait()
+    assert [(job.id, job.title) for job in session.jobs()] == [(1, "a"), (2, "b")]
+
+
+async def test_a_job_does_not_get_the_number_of_a_subagent_that_has_yet_to_start(run):
+    check, other = Gate(), Gate()
+
+    async def slow_for_subagents(context):
+        if context.name == "sub_agent":
+            await check.hold()
+
+    @tool(read_only=True)
+    async def watch(context: ToolContext) -> str:
+        context.background()
+        await other.hold()
+        return "seen"
+
+    model = Cast(main=[[call("sub_agent", prompt="a"), call("watch")]])
+    session = await run(model, watch, hooks=Hooks(before_call=slow_for_subagents))
+    await other.reached()
+    check.open()
+    await session.wait()
+    assert [(job.id, job.kind) for job in session.jobs()] == [(1, "agent"), (2, "background")]
+
+
+async def test_a_denied_subagent_leaves_its_number_to_the_next(run):
+    async def deny_a(context):
+        return "no" if context.arguments["prompt"] == "a" else None
+
+    model = Cast(main=[call("sub_agent", prompt=name) for name in "ab"])
+    session = await run(model, hooks=Hooks(before_call=deny_a))
+    await session.wait()
+    assert outcomes(session) == ["denied", "ok"]
+    assert [(job.id, job.title) for job in session.jobs()] == [(1, "b")]
 
 
 async def test_messages_go_down_up_and_across(run):

@@ -130,6 +130,7 @@ def agent_tools(
         listed = "".join(f"\n- {name}: {kind.description}" for name, kind in kinds.items())
         description = f"{sub_agent.spec.description}\nThe named agents have prompts and tools of their own:{listed}"
         sub_agent.spec = replace(sub_agent.spec, description=description)
+    sub_agent.delegates = True
     workflow.title = _stage_count
     return [sub_agent, send_message, workflow]
 

@@ -61,6 +61,7 @@ class State:
         self.last_seen = changes.LastSeen()
         self.mail = Mail()
         self.jobs: dict[int, JobInfo] = {}
+        """In the order of their numbers."""
         self.job_results: dict[int, str] = {}
         self.notices: dict[int, str] = {}
         """The id of the message that tells of each job's end."""
@@ -168,7 +169,7 @@ class State:
                 self._end_turn(notes.ENDED.get(record.reason))
                 self.paused = self.paused and record.reason == "done" and self.mail.opener is not None
             case e.JobStarted():
-                self.jobs[record.job.id] = record.job
+                self._start_job(record.job)
             case e.JobEnded():
                 self._end_job(record)
             case _:
@@ -335,6 +336,12 @@ class State:
         self.open_turn = None
         for message in self.transient_notes():
             self.mail.withdraw(message.id)
+
+    def _start_job(self, job: JobInfo) -> None:
+        overtaken = job.id not in self.jobs and job.id < next(reversed(self.jobs), 0)
+        self.jobs[job.id] = job
+        if overtaken:
+            self.jobs = dict(sorted(self.jobs.items()))
 
     def _end_job(self, record: e.JobEnded) -> None:
         job = self.jobs.get(record.job_id) or JobInfo(id=record.job_id, kind="background", title=record.title)

@@ -92,7 +92,7 @@ class Runtime:
         self.intake = Intake(setup, self.secret_search)
         self.inbox = Inbox(journal, setup.steering)
         self.requests = Requests(journal, setup)
-        services = Services(journal, self.secret_search, setup.shows_crashes, self.requests.advice)
+        services = Services(journal, self.secret_search, setup.shows_crashes, self.requests.advice, reserved=set())
         self.jobs = Jobs(services, self.root, self.inbox)
         self.approvals: Approvals = above.approvals if above else Approvals(journal, attended=setup.attended)
         self.budget: Budget = Budget(journal, setup.limits, above.budget if above else None)

@@ -76,7 +76,6 @@ async def run(
     open: Open, setup: Setup, parent: Parent, task: Message, slot: AbstractAsyncContextManager[object], background: bool
 ) -> str:
     job = parent.job
-    job.register("agent")  # now, so that siblings are numbered in the order of their calls
     async with _child(open, setup, parent, Opening()) as runtime:
         child = LiveSession(runtime)
         # Until it has a slot it is paused on its task, where messages can already queue up behind that.

@@ -126,7 +126,10 @@ class Calls(Struct, frozen=True, kw_only=True):
         title = (tool.title if tool else telling_argument)(arguments)
         work = partial(self._perform, turn, call, arguments, refused)
         sender = turn.inbox.context_of(None)
-        return sender.run(self.jobs.start, turn.lease, work, About(call.name, title, tool, call.id))
+        job = sender.run(self.jobs.start, turn.lease, work, About(call.name, title, tool, call.id))
+        if tool and tool.delegates:  # now, since the calls of a batch pass their checks in any order
+            job.reserve_number()
+        return job
 
     async def _perform(self, turn: Turn, call: Call, arguments: dict[str, Any], refused: bool, job: Job) -> None:
         """Take one call all its way: check it, ask about it, store its start, run it, and let hooks see its result.

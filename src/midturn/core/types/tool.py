@@ -72,6 +72,8 @@ class Tool:
         """It writes no file without `ToolContext.will_write`, so undo needs no look at the folder around it."""
         self.instructs = False
         """Its result is instructions to follow, which a compaction keeps word for word."""
+        self.delegates = False
+        """Its calls become subagents, which are numbered in the order of the calls."""
         self.preview: Callable[[ToolContext], Awaitable[Preview]] | None = None
         """It may raise `ToolError` for a call that is bound to fail, which spares the user the question."""
         self.only_looks: Callable[[ToolContext], Awaitable[bool]] | None = None

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
@@ -40,6 +41,8 @@ class Services(NamedTuple):
     secret_search: SecretSearch
     shows_crashes: bool
     advice: Callable[[Occasion], str]
+    reserved: set[int]
+    """The numbers of the running jobs, including those that the journal does not have yet."""
 
 
 class Check(NamedTuple):
@@ -112,6 +115,7 @@ class Job:
         self._report: Report = "notice" if self.foreground else about.report
         if about.by_user:
             self._report = "quiet"
+        self._number: int | None = None
         self._watchers = 0
         self._thought_busy = False
         """Whether it was not waiting for input when the model last looked."""
@@ -256,10 +260,19 @@ class Job:
             self.cause = cause
             self.lease.cancel()
 
+    def reserve_number(self) -> int:
+        """Choose the number that `register` will give it. If it ends before that, the number is free again."""
+        if self._number is None:
+            reserved = self._services.reserved
+            self._number = max((0, *self._journal.state.jobs, *reserved)) + 1
+            reserved.add(self._number)
+            self.when_ended(partial(reserved.remove, self._number))
+        return self._number
+
     def register(self, kind: JobKind, session: str | None = None) -> JobInfo:
         """Give it a number, or change its kind. An agent stays one."""
         self.lease.check()
-        id = max(self._journal.state.jobs, default=0) + 1
+        id = self.info.id if self.info else self.reserve_number()
         old = self.info or JobInfo(
             id=id, kind=kind, title=self.title, turn=self._turn, call_id=self.call_id, by_user=self.by_user
         )
