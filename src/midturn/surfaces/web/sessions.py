@@ -145,9 +145,11 @@ async def delete(caller: Caller) -> Response:
 async def events(caller: Caller) -> Response:
     """Stream the session's events, from its start or from after `Last-Event-ID`.
 
-    The stream ends when the session is closed or deleted, and goes on if it is only let go and opened again. A reader
-    that is far behind gets the records and then a `snapshot`, which may repeat the last `seq`. With `snapshots`, one
-    also comes once the reader has caught up, and after every change that is not a delta.
+    The stream ends when the session is closed or deleted, and goes on if it is only let go and opened again. If a
+    session in files is open in another process, the stream also ends when that process lets it go.
+
+    A reader that is far behind gets the records and then a `snapshot`, which may repeat the last `seq`. With
+    `snapshots`, one also comes once the reader has caught up, and after every change that is not a delta.
     """
     request = caller.request
     session = await caller.session()
