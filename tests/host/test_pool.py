@@ -394,11 +394,12 @@ async def test_a_typed_run_outlasts_its_owners_restart_at_an_approval_but_not_it
             session = session if caller == "owner" else await other.session(session.id)
             running = asyncio.create_task(session.run("refund it, and add again", output=Sum))
             approval = (await next_event(session.events(), ApprovalAsked)).approval
+        if caller == "owner":
+            with pytest.raises(Closed):
+                await running
         async with agent.pool() as pool:
             await (session := await pool.session(session.id)).answer(approval.id, "yes")
             if caller == "owner":
-                with pytest.raises(Closed):
-                    await running
                 assert (await session.wait()).text == '{"total": 3}'
             else:
                 assert (await running).output == Sum(3)

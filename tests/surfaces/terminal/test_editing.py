@@ -30,7 +30,7 @@ def test_history_is_kept_across_runs_and_can_be_searched(start, home):
     first = start()
     for text in ("mend the parser", "write the docs"):
         first.submit(text)
-    first.wait_for(lambda: any("write the docs" in path.read_text() for path in home.rglob("history.jsonl")))
+    first.wait_for(lambda: any("write the docs" in path.read_text() for path in home.glob("folders/*/history.jsonl")))
     first.exit()
 
     second = start()
@@ -166,7 +166,7 @@ def test_a_message_from_the_history_is_not_sent_without_its_image_or_with_anothe
     paste_image(terminal)
     terminal.submit(" is broken")
     terminal.wait_for("ALL-DONE")
-    terminal.wait_for(lambda: any(b"broken" in file.read_bytes() for file in home.rglob("history.jsonl")))
+    terminal.wait_for(lambda: any(b"broken" in file.read_bytes() for file in home.glob("folders/*/history.jsonl")))
     terminal.exit()
 
     (tmp_path / "shot.png").write_bytes(PNG + b"another")
