@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 
 from midturn.base.errors import Closed, NotFound, Unavailable
+from midturn.core.journal.views import Stored
 from midturn.core.types.events import Event, Snapshot
 from midturn.host.node import Node
 from midturn.host.owners import Ended, Moved, pause_after
@@ -27,7 +28,8 @@ async def follow(node: Node, id: str, after: int, *, snapshots: bool = False) ->
         try:
             found = await (node.peers.locate(id) if has_ended else node.router.find(id))
             if isinstance(found, Location):
-                events = _stored(node, found, after, snapshots)
+                read = node.read if has_ended else node.router.read_unowned
+                events = _stored(await read(found), after, snapshots)
             else:
                 events = _with_snapshots(found, after) if snapshots else found.events(after)
             async with contextlib.aclosing(events):
@@ -47,9 +49,8 @@ async def follow(node: Node, id: str, after: int, *, snapshots: bool = False) ->
             await pause_after(error)
 
 
-async def _stored(node: Node, where: Location, after: int, snapshots: bool) -> AsyncGenerator[Event]:
+async def _stored(stored: Stored, after: int, snapshots: bool) -> AsyncGenerator[Event]:
     """Yield a stored session's records."""
-    stored = await node.read(where)
     for count, record in enumerate((record for record in stored.records if record.seq > after), 1):
         yield record
         if count % _BURST == 0:

@@ -68,7 +68,7 @@ class Router:
 
     async def _from_journal(self, where: Location, command: Command[R]) -> R:
         """Answer for a stored session. Like all looking, this neither changes it nor claims it."""
-        stored = await self.read(where)
+        stored = await self.read_unowned(where)
         with failing_alone(command):
             return cast("R", await self._handlers.stored[type(command)](stored, command))
 
@@ -125,6 +125,19 @@ class Router:
         """Read a stored session, as it would be if it were opened here."""
         stored = await in_thread(views.read, self._peers.store, where.listing.id, takeover=where.abandoned)
         return stored._replace(view=self._reopened(stored))
+
+    async def read_unowned(self, where: Location) -> Stored:
+        """Read a session that was found without an owner, and raise `Moved` if it has been opened since.
+
+        A journal does not say whether its writer is alive. If an owner came between the finding and the reading, the
+        turn that it is running would be read as one that has crashed. So the session is looked for once more.
+        """
+        id = where.listing.id
+        stored = await self.read(where)
+        found = await self.find(id)
+        if not isinstance(found, Location) or found.version != where.version:
+            raise Moved(id)
+        return stored
 
     async def retry_if_moved(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Make the attempt again and again while its session is between two owners, for a limited time."""

@@ -9,6 +9,7 @@ from typing import cast
 from midturn.base.errors import Closed, MidturnError
 from midturn.base.threads import in_thread
 from midturn.core.types.events import Event
+from midturn.core.types.messages import Waited
 from midturn.protocol.client import Client
 from midturn.protocol.commands import Command, R, Transcript, Wait
 from midturn.protocol.socket.client import SocketTransport
@@ -68,7 +69,12 @@ class _OrFromJournal:
         from midturn.protocol.handlers import HANDLERS
 
         id = self._socket.id
-        stored = await in_thread(views.read, self._socket.store, id)
+        store = self._socket.store
+        before = await in_thread(store.listing, id)
+        stored = await in_thread(views.read, store, id)
+        after = await in_thread(store.listing, id)
+        if isinstance(command, Wait) and (after != before or (after and after.live)):
+            return Waited()  # it has been opened again, and a running turn would be read as one that has crashed
         receipt = await HANDLERS.stored[type(command)](stored, command)
         if isinstance(command, Wait) and receipt.result is None:
             left = "an approval open" if stored.state.approval else "work left to do"
