@@ -1,6 +1,7 @@
 """When a call is confined, what happens where none can be, and control inside the sandbox."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import gc
 import os
@@ -10,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -17,11 +19,12 @@ import pytest
 
 from midturn.coding.tools.processes.process import SupervisorProcess
 from midturn.coding.tools.sandbox import Sandbox, seatbelt
-from midturn.coding.tools.sandbox.layout import Layout, is_protected, is_secret
+from midturn.coding.tools.sandbox.layout import Layout, SandboxUnavailable, is_protected, is_secret
+from midturn.coding.tools.sandbox.running import RunningSandbox
 from midturn.events import CallEnded, JobEnded, TurnEnded
 from midturn.testing import Gate
 from support.model_server import call
-from support.processes import Program, alive, run_midturn, survivors
+from support.processes import PATIENCE, Program, alive, run_midturn, survivors
 
 WHERE = 'echo "${MIDTURN_SANDBOX:-outside}"'
 linux = pytest.mark.skipif(sys.platform != "linux", reason="is about bubblewrap")
@@ -245,3 +248,27 @@ async def test_a_macos_sandbox_that_does_not_confine_is_not_used(open_box, tmp_p
     async with open_box() as box:
         assert (await box.run("echo > made")).outcome == "denied"
         assert "failed its own test: a command could write outside" in box.warnings
+
+
+async def test_a_stopped_calls_thread_that_comes_after_the_close_ends_and_prepares_nothing(
+    bubblewrap, open_box, monkeypatch
+):
+    due, closed, outcome = threading.Event(), threading.Event(), concurrent.futures.Future()
+    prepare = RunningSandbox._prepare
+
+    def late(sandbox, **options):
+        due.set()
+        closed.wait(PATIENCE)
+        try:
+            outcome.set_result(prepare(sandbox, **options))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    async with open_box() as box:
+        await box.run("true")
+        monkeypatch.setattr(RunningSandbox, "_prepare", late)
+        await box.begin("true")
+        assert await asyncio.to_thread(due.wait, PATIENCE)
+    closed.set()
+    with pytest.raises(SandboxUnavailable, match="closed"):
+        await asyncio.to_thread(outcome.result, PATIENCE)

@@ -91,6 +91,7 @@ class RunningSandbox:
         given = variables.of_session(self.files.cache.path, self.backend.temporary)
         self._variables = environment.encoded(given | search_path)
         self._prepare_lock = threading.Lock()
+        self._closed = False
         self._start_lock = asyncio.Lock()
         self._writers: set[ConfinedCommand] = set()
         """The commands that may have changed the folder since it was last inspected."""
@@ -153,15 +154,22 @@ class RunningSandbox:
     def _prepare(self, *, read_only: bool, quiet: bool) -> tuple[Launcher, list[str]]:
         """Return a launcher for the present layout, and what had to be set aside first. Blocks.
 
-        A call that is stopped returns while its thread is still in here. The lock keeps that thread apart from the
-        next call's, and `close` takes it for good, so that nothing is started in a sandbox that has been closed.
+        A call that is stopped returns while its thread is still in here, or has yet to come. The lock keeps that thread
+        apart from the next call's and from `close`, so that nothing is started in a sandbox that has been closed.
         """
         with self._prepare_lock:
+            if self._closed:
+                raise SandboxUnavailable("The sandbox has been closed.")
             try:
                 layout, set_aside = self.files.survey(read_only=read_only, quiet=quiet)
                 return self.backend.prepare(layout, read_only=read_only), set_aside
             except (OSError, subprocess.SubprocessError) as error:
                 raise SandboxUnavailable(f"The folder cannot be scanned: {describe(error)}") from None
+
+    def _stop_preparing(self) -> None:
+        """Wait for a thread that is in `_prepare`, and have any later one turned away. Blocks."""
+        with self._prepare_lock:
+            self._closed = True
 
     async def inspect(self, command: ConfinedCommand, *, ended: bool) -> list[str]:
         """Set aside what has been planted while the command ran."""
@@ -184,7 +192,7 @@ class RunningSandbox:
 
     async def close(self) -> None:
         await self.network.close()
-        await in_thread(self._prepare_lock.acquire)  # for good
+        await in_thread(self._stop_preparing)
         await self.backend.close()
         await in_thread(self.files.close)
         await in_thread(self._scratch.remove)
