@@ -70,13 +70,17 @@ class _OrFromJournal:
 
         id = self._socket.id
         store = self._socket.store
+        answer = HANDLERS.stored[type(command)]
+        if isinstance(command, Transcript):
+            return await answer(await in_thread(views.read, store, id), command)
+
         before = await in_thread(store.listing, id)
         stored = await in_thread(views.read, store, id)
         after = await in_thread(store.listing, id)
-        if isinstance(command, Wait) and (after != before or (after and after.live)):
+        if after != before or (after and after.live):
             return Waited()  # it has been opened again, and a running turn would be read as one that has crashed
-        receipt = await HANDLERS.stored[type(command)](stored, command)
-        if isinstance(command, Wait) and receipt.result is None:
+        receipt = await answer(stored, command)
+        if receipt.result is None:
             left = "an approval open" if stored.state.approval else "work left to do"
             raise MidturnError(f"Session {id} has closed with {left}. `midturn -c {id}` continues it.")
         return receipt
