@@ -42,7 +42,7 @@ class Services(NamedTuple):
     shows_crashes: bool
     advice: Callable[[Occasion], str]
     reserved: set[int]
-    """The numbers of the running jobs, including those that the journal does not have yet."""
+    """The numbers that running jobs have chosen, some of which the journal may not have yet."""
 
 
 class Check(NamedTuple):
@@ -272,9 +272,13 @@ class Job:
     def register(self, kind: JobKind, session: str | None = None) -> JobInfo:
         """Give it a number, or change its kind. An agent stays one."""
         self.lease.check()
-        id = self.info.id if self.info else self.reserve_number()
         old = self.info or JobInfo(
-            id=id, kind=kind, title=self.title, turn=self._turn, call_id=self.call_id, by_user=self.by_user
+            id=self.reserve_number(),
+            kind=kind,
+            title=self.title,
+            turn=self._turn,
+            call_id=self.call_id,
+            by_user=self.by_user,
         )
         new = replace(old, kind="agent" if old.kind == "agent" else kind, session=session or old.session)
         if new != self.info:
